@@ -4,6 +4,7 @@ package rabbitmq
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -28,7 +29,9 @@ const (
 // Broker is one running node, with plain and TLS listeners for both protocols.
 type Broker struct {
 	*harness.Process
-	CA *harness.CA
+	// Name is the node's name, as queues report their leader and members.
+	Name string
+	CA   *harness.CA
 	// The listeners, each as host:port.
 	AMQP, AMQPS, HTTP, HTTPS string
 }
@@ -44,12 +47,36 @@ type Options struct {
 // Start starts a node.
 func Start(t testing.TB, options Options) *Broker {
 	t.Helper()
-	prefix, dir := harness.Conda(t, "rabbitmq-server=4.2.5"), t.TempDir()
-	b := &Broker{CA: harness.NewCA(t), AMQP: harness.Addr(t), AMQPS: harness.Addr(t)}
-	httpPort, httpsPort, epmdPort := harness.Port(t), harness.Port(t), strconv.Itoa(harness.Port(t))
+	b := newSite(t).launch(t, "rabbit@localhost", options)
+	b.AwaitReady(t)
+	return b
+}
+
+// A site is what the nodes of a cluster share.
+type site struct {
+	prefix, epmdPort, cookie string
+	ca                       *harness.CA
+}
+
+func newSite(t testing.TB) site {
+	t.Helper()
+	s := site{prefix: harness.Conda(t, "rabbitmq-server=4.2.5"), epmdPort: strconv.Itoa(harness.Port(t)), cookie: rand.Text(), ca: harness.NewCA(t)}
+	// Erlang would otherwise leave a port mapper of its own running.
+	harness.Start(t, harness.Command{
+		Path: filepath.Join(s.prefix, "bin", "epmd"), Args: []string{"-address", "127.0.0.1", "-port", s.epmdPort},
+	}).AwaitPort(t, "127.0.0.1:"+s.epmdPort)
+	return s
+}
+
+// launch starts a node, and does not wait for it.
+func (s site) launch(t testing.TB, name string, options Options) *Broker {
+	t.Helper()
+	dir := filepath.Dir(harness.WriteFile(t, ".erlang.cookie", s.cookie))
+	b := &Broker{Name: name, CA: s.ca, AMQP: harness.Addr(t), AMQPS: harness.Addr(t)}
+	httpPort, httpsPort := harness.Port(t), harness.Port(t)
 	b.HTTP, b.HTTPS = fmt.Sprint("127.0.0.1:", httpPort), fmt.Sprint("127.0.0.1:", httpsPort)
 	cert := b.CA.Issue(t, "broker")
-	erlang := "-noinput -start_epmd false +S 2:2 +sbwt none +sbwtdcpu none +sbwtdio none"
+	erlang := "-noinput -start_epmd false +S 1:1 +SDcpu 1:1 +sbwt none +sbwtdcpu none +sbwtdio none"
 	if options.Interval > 0 {
 		erlang += fmt.Sprintf(" -rabbit collect_statistics_interval %d -rabbit quorum_tick_interval %[1]d", options.Interval.Milliseconds())
 	}
@@ -78,25 +105,21 @@ log.console.level = warning
 log.file = false
 `, b.AMQP, b.AMQPS, httpPort, httpsPort, b.CA.CertFile, cert.CertFile, cert.KeyFile, User, Password)
 
-	// Erlang would otherwise leave a port mapper of its own running.
-	harness.Start(t, harness.Command{
-		Path: filepath.Join(prefix, "bin", "epmd"), Args: []string{"-address", "127.0.0.1", "-port", epmdPort},
-	}).AwaitPort(t, "127.0.0.1:"+epmdPort)
 	b.Process = harness.Start(t, harness.Command{
-		Path: filepath.Join(prefix, "lib", "rabbitmq", "sbin", "rabbitmq-server"),
+		Name: name,
+		Path: filepath.Join(s.prefix, "lib", "rabbitmq", "sbin", "rabbitmq-server"),
 		Dir:  dir,
 		Env: []string{
-			"PATH=" + filepath.Join(prefix, "bin") + ":/usr/bin:/bin", "HOME=" + dir, "LANG=C.UTF-8",
+			"PATH=" + filepath.Join(s.prefix, "bin") + ":/usr/bin:/bin", "HOME=" + dir, "LANG=C.UTF-8",
 			"RABBITMQ_CONFIG_FILE=" + harness.WriteFile(t, "rabbitmq.conf", config),
 			"RABBITMQ_ENABLED_PLUGINS_FILE=" + harness.WriteFile(t, "plugins", "[rabbitmq_management,rabbitmq_auth_mechanism_ssl]."),
-			"RABBITMQ_MNESIA_BASE=" + dir, "RABBITMQ_LOG_BASE=" + dir, "RABBITMQ_NODENAME=rabbit@localhost",
-			fmt.Sprint("RABBITMQ_DIST_PORT=", harness.Port(t)), "ERL_EPMD_PORT=" + epmdPort, "ERL_EPMD_ADDRESS=127.0.0.1",
+			"RABBITMQ_MNESIA_BASE=" + dir, "RABBITMQ_LOG_BASE=" + dir, "RABBITMQ_NODENAME=" + name,
+			fmt.Sprint("RABBITMQ_DIST_PORT=", harness.Port(t)), "ERL_EPMD_PORT=" + s.epmdPort, "ERL_EPMD_ADDRESS=127.0.0.1",
 			// With input allowed, the script becomes the node, and does not run it as a child.
 			"RABBITMQ_ALLOW_INPUT=1",
 			"RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=" + erlang,
 		},
 	})
-	b.AwaitReady(t)
 	return b
 }
 
@@ -105,16 +128,19 @@ func (b *Broker) AwaitReady(t testing.TB) {
 	t.Helper()
 	b.AwaitPort(t, b.AMQP)
 	b.AwaitPort(t, b.AMQPS)
-	b.Await(t, "the management API", func() error { return b.call(http.MethodGet, "whoami", nil) })
+	b.Await(t, "the management API", func() error { return b.Get("whoami", nil) })
 }
 
 // Call sends the administrator's request for an escaped path under /api.
 func (b *Broker) Call(t testing.TB, method, path string, body any) {
 	t.Helper()
-	require.NoError(t, b.call(method, path, body))
+	require.NoError(t, b.call(method, path, body, nil))
 }
 
-func (b *Broker) call(method, path string, body any) error {
+// Get decodes the administrator's reply for an escaped path under /api into target, unless that is nil.
+func (b *Broker) Get(path string, target any) error { return b.call(http.MethodGet, path, nil, target) }
+
+func (b *Broker) call(method, path string, body, target any) error {
 	var text []byte
 	if body != nil {
 		var err error
@@ -138,7 +164,10 @@ func (b *Broker) call(method, path string, body any) error {
 	if text, err = io.ReadAll(reply.Body); err == nil && reply.StatusCode >= http.StatusMultipleChoices {
 		err = fmt.Errorf("%s %s: %s: %s", method, path, reply.Status, text)
 	}
-	return err
+	if err != nil || target == nil {
+		return err
+	}
+	return json.Unmarshal(text, target)
 }
 
 // URL returns the administrator's URL of a virtual host at a listener.
