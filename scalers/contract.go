@@ -10,7 +10,7 @@ import (
 // Triggers whose Connections have the same type and deeply equal fields share
 // one Client, across scaler types too. It holds plain data only.
 type Connection interface {
-	// Connect returns a client. ctx bounds the call, not the client's life.
+	// Connect returns a client. ctx bounds the call, to LoginTimeout, and not the client's life.
 	// After an error the server backs off and calls it again.
 	Connect(ctx context.Context, log *slog.Logger) (Client, error)
 }
@@ -25,7 +25,7 @@ type Validator interface {
 // A Config is a struct of the keys that say what to measure and how to scale.
 type Config[C Connection] interface {
 	// Trigger checks the keys against each other and describes the trigger.
-	// It does no I/O, and joins all mistakes with errors.Join.
+	// It does no I/O, and joins all mistakes, each a KeyError, with errors.Join.
 	Trigger(conn C) (Trigger, error)
 }
 
@@ -33,8 +33,9 @@ type Config[C Connection] interface {
 // are deeply equal when Config.Trigger returns them share a sample, so a Source
 // holds no thresholds.
 //
-// The Client gets the same Source value for as long as it is watched. A pointer
-// may therefore carry state from read to read, behind a mutex: reads can overlap.
+// Every read gets the same Source value for as long as the trigger lives, which can
+// be longer than one Client does. State that must last from read to read therefore
+// belongs in a Source that is a pointer, behind a mutex: reads can overlap.
 type Source interface {
 	// String names the backlog in logs and on the status page. It holds no secret.
 	String() string
@@ -44,10 +45,18 @@ type Source interface {
 // changes anything on the broker.
 type Client interface {
 	// Read returns a whole sample or an error, never a guess, and returns when
-	// ctx ends. See ErrLogin, ErrDisconnected and ThrottledError.
+	// ctx ends, leaving nothing running on the broker. A login that it began goes on
+	// for up to LoginTimeout, for the next read to use. See ErrLogin, ErrDisconnected and ThrottledError.
 	Read(ctx context.Context, source Source) (Sample, error)
 	// Close releases sockets and goroutines. Reads may still be under way.
 	Close() error
+}
+
+// A Limited is a Client that can run another number of Reads at once than
+// DefaultMaxReads, such as the size of its pool. The server keeps some of them for
+// quick sources: it cancels a read that holds those up, and repeats it among the slow.
+type Limited interface {
+	MaxReads() int
 }
 
 // A Batcher is a Client that reads many sources in few requests. The server

@@ -31,6 +31,24 @@ func (d *decoder) fail(err error) {
 	}
 }
 
+// failIfSure records the mistakes that do not depend on a value that cannot be seen.
+func (d *decoder) failIfSure(err error) {
+	for _, mistake := range Mistakes(err) {
+		if !dependsOn(mistake, d.in.Unknown) {
+			d.fail(mistake)
+		}
+	}
+}
+
+// err joins the mistakes, with the secrets hidden in each.
+func (d *decoder) err() error {
+	hidden := make([]error, len(d.errs))
+	for i, err := range d.errs {
+		hidden[i] = Redact(err, d.secrets)
+	}
+	return errors.Join(hidden...)
+}
+
 // decode fills and validates the struct that target points to, and reports
 // whether that went without a mistake.
 func (d *decoder) decode(target reflect.Value, connection bool) bool {
@@ -41,11 +59,11 @@ func (d *decoder) decode(target reflect.Value, connection bool) bool {
 			d.known[name] = key.Refused == ""
 		}
 		if err := d.decodeKey(key, target.Elem().FieldByIndex(key.index)); err != nil {
-			d.fail(fmt.Errorf("%s: %w", key.Name, err))
+			d.fail(&KeyError{Keys: []string{key.Name}, Err: err})
 		}
 	}
 	if v, ok := target.Interface().(Validator); ok && len(d.errs) == before && (connection || !d.partial) {
-		d.fail(Guard(v.Validate))
+		d.failIfSure(Guard(v.Validate))
 	}
 	return len(d.errs) == before
 }
@@ -65,7 +83,9 @@ func (d *decoder) decodeKey(key Key, field reflect.Value) error {
 		text = key.Default
 	}
 	if err := setValue(key, field, text); err != nil {
-		return err
+		if _, standIn := d.in.Unknown[key.Name]; !standIn {
+			return err
+		}
 	}
 	switch value := reflect.Indirect(field).Interface().(type) {
 	case Secret:
@@ -79,7 +99,9 @@ func (d *decoder) decodeKey(key Key, field reflect.Value) error {
 // choose returns the key's text from whoever may set it.
 func (d *decoder) choose(key Key) (string, error) {
 	tenant, auth, named := lookup(d.in.Metadata, key), lookup(d.in.Auth, key), lookup(d.in.Named, key)
-	if tenant == "" {
+	if standIn, ok := d.in.Unknown[key.Name]; ok {
+		tenant = standIn
+	} else if tenant == "" {
 		tenant = auth
 	} else if auth != "" && auth != tenant {
 		return "", errors.New("the trigger and its TriggerAuthentication give different values; keep one")

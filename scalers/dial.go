@@ -25,7 +25,7 @@ var metadataAddresses = []netip.Addr{
 // addresses where clouds hand out the server's identity.
 func Dialer() *net.Dialer {
 	return &net.Dialer{
-		Timeout:   DefaultTimeout,
+		Timeout:   LoginTimeout,
 		KeepAlive: 15 * time.Second,
 		Control:   func(network, address string, _ syscall.RawConn) error { return checkAddress(network, address) },
 	}
@@ -41,7 +41,11 @@ func checkAddress(network, address string) error {
 	if err != nil || strings.HasPrefix(network, "unix") {
 		return fmt.Errorf("a trigger may not use the %s socket %q", network, address)
 	}
-	ip := target.Addr().Unmap().WithZone("")
+	return checkIP(target.Addr())
+}
+
+func checkIP(ip netip.Addr) error {
+	ip = ip.Unmap().WithZone("")
 	if ip.IsLinkLocalUnicast() || slices.Contains(metadataAddresses, ip) {
 		return fmt.Errorf("a trigger may not reach %s, a link-local or cloud metadata address", ip)
 	}

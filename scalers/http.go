@@ -3,8 +3,6 @@ package scalers
 import (
 	"context"
 	"crypto/tls"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -13,23 +11,20 @@ import (
 	"time"
 )
 
-// httpSockets is the most sockets that one client opens to one host. It matches
-// the reads that the server runs at once, so that none queues behind a slow one.
-const httpSockets = 32
-
-// NewHTTPClient returns a client for an address that comes from a trigger. It
-// uses Dial, takes no proxy from the server's environment, follows no redirect
-// (which could carry a login elsewhere), and reads at most MaxReplyBytes of a
-// reply. Release it with CloseIdleConnections.
+// NewHTTPClient returns a client for an address that comes from a trigger. It uses
+// Dial, or the proxy in the server's HTTPS_PROXY or HTTP_PROXY under the same guard.
+// It follows no redirect, which could carry a login elsewhere, and reads each body
+// as a Reply. Release it with CloseIdleConnections.
 func NewHTTPClient(config *tls.Config) *http.Client {
 	return &http.Client{
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Transport: boundedTransport{&http.Transport{
+			Proxy:               newGuardedProxy().forRequest,
 			DialContext:         Dial,
 			TLSClientConfig:     config,
-			TLSHandshakeTimeout: DefaultTimeout,
-			MaxConnsPerHost:     httpSockets,
-			MaxIdleConnsPerHost: httpSockets,
+			TLSHandshakeTimeout: LoginTimeout,
+			MaxConnsPerHost:     DefaultMaxReads,
+			MaxIdleConnsPerHost: DefaultMaxReads,
 			IdleConnTimeout:     90 * time.Second,
 		}},
 	}
@@ -49,10 +44,7 @@ func GetJSON(ctx context.Context, client *http.Client, address url.URL, target a
 	if reply.StatusCode != http.StatusOK {
 		return StatusError(reply, "")
 	}
-	if err := json.NewDecoder(reply.Body).Decode(target); err != nil {
-		return fmt.Errorf("reading the reply: %w", err)
-	}
-	return nil
+	return DecodeJSON(reply.Body, target)
 }
 
 // StatusError describes a failed HTTP reply. A 401 is an ErrLogin, and a 429 a
@@ -88,17 +80,25 @@ type boundedTransport struct{ *http.Transport }
 func (t boundedTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	reply, err := t.Transport.RoundTrip(request)
 	if err == nil {
-		reply.Body = boundedBody{http.MaxBytesReader(nil, reply.Body, MaxReplyBytes)}
+		reply.Body = &boundedBody{body: reply.Body}
 	}
 	return reply, err
 }
 
-type boundedBody struct{ io.ReadCloser }
+type boundedBody struct {
+	body  io.ReadCloser
+	share Reply
+}
 
-func (b boundedBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		err = fmt.Errorf("the reply is over the limit of %d MiB", MaxReplyBytes>>20)
+func (b *boundedBody) Read(p []byte) (int, error) {
+	n, err := b.body.Read(p)
+	if err := b.share.Grow(n); err != nil {
+		return 0, err
 	}
 	return n, err
+}
+
+func (b *boundedBody) Close() error {
+	defer b.share.Release()
+	return b.body.Close()
 }

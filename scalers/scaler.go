@@ -52,6 +52,10 @@ type Input struct {
 	// Named holds the keys of an admin's named connection. When it is not nil,
 	// the trigger can neither change them nor add to the Connection.
 	Named map[string]string
+	// Unknown holds, by Key.Name, stand-ins for keys that will be set to values that
+	// cannot be seen. Parse leaves out each KeyError that depends on one of them, and
+	// its result is then good only for its error.
+	Unknown map[string]string
 }
 
 // Parsed is a trigger that is ready to be watched.
@@ -76,15 +80,15 @@ func (s Scaler) Parse(in Input, extras ...any) (Parsed, error) {
 
 	parsed := Parsed{Connection: conn.Elem().Interface().(Connection), Secrets: d.secrets}
 	if connOK && configOK {
-		d.fail(Guard(func() (err error) {
+		d.failIfSure(Guard(func() (err error) {
 			if parsed.Trigger, err = s.trigger(parsed.Connection, config.Elem().Interface()); err != nil {
 				return err
 			}
 			return parsed.check()
 		}))
 	}
-	if err := errors.Join(d.errs...); err != nil {
-		return Parsed{}, Redact(err, d.secrets)
+	if err := d.err(); err != nil {
+		return Parsed{}, err
 	}
 	return parsed, nil
 }
@@ -116,5 +120,5 @@ func (s Scaler) CheckConnection(named map[string]string) error {
 	d.decode(reflect.New(s.connection), true)
 	d.decode(reflect.New(s.config), false)
 	d.rejectUnknown()
-	return Redact(errors.Join(d.errs...), d.secrets)
+	return d.err()
 }

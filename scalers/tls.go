@@ -5,7 +5,6 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/youmark/pkcs8"
@@ -44,11 +43,11 @@ type TLS struct {
 func (t TLS) Config(implied bool) (*tls.Config, error) {
 	switch {
 	case t.Enabled != nil && !bool(*t.Enabled) && implied:
-		return nil, errors.New("tls: is disable, but the address asks for TLS")
+		return nil, KeyErrorf("tls", "is disable, but the address asks for TLS")
 	case t.Enabled != nil && !bool(*t.Enabled):
 		return nil, nil
 	case t.Enabled == nil && !implied && (t.SkipVerify || t.CA != "" || t.Cert != "" || t.Key != ""):
-		return nil, errors.New("tls: ca, cert, key and tlsSkipVerify need a TLS link; set tls to enable, or to disable to leave them unused")
+		return nil, KeyErrorf("tls", "ca, cert, key and tlsSkipVerify need a TLS link; set tls to enable, or to disable to leave them unused")
 	case t.Enabled == nil && !implied:
 		return nil, nil
 	}
@@ -57,10 +56,10 @@ func (t TLS) Config(implied bool) (*tls.Config, error) {
 		// As in KEDA, ca adds to the system's authorities: a login server often has a public one.
 		var err error
 		if config.RootCAs, err = x509.SystemCertPool(); err != nil {
-			return nil, fmt.Errorf("ca: reading the system's authorities: %w", err)
+			return nil, KeyErrorf("ca", "reading the system's authorities: %w", err)
 		}
 		if !config.RootCAs.AppendCertsFromPEM([]byte(t.CA)) {
-			return nil, errors.New("ca: holds no PEM certificate; it takes the text, not a path")
+			return nil, KeyErrorf("ca", "holds no PEM certificate; it takes the text, not a path")
 		}
 	}
 	if t.Cert != "" || t.Key != "" {
@@ -75,26 +74,26 @@ func (t TLS) Config(implied bool) (*tls.Config, error) {
 
 func (t TLS) keyPair() (tls.Certificate, error) {
 	if t.Cert == "" || t.Key == "" {
-		return tls.Certificate{}, errors.New("cert and key: give both or neither")
+		return tls.Certificate{}, KeyErrorf("cert,key", "give both or neither")
 	}
 	key := []byte(strings.TrimSpace(t.Key.Reveal()))
 	if block, _ := pem.Decode(key); block != nil && block.Type == "ENCRYPTED PRIVATE KEY" {
 		if err := checkKeyCost(block.Bytes); err != nil {
-			return tls.Certificate{}, fmt.Errorf("key: %w", err)
+			return tls.Certificate{}, KeyErrorf("key", "%w", err)
 		}
 		private, err := pkcs8.ParsePKCS8PrivateKey(block.Bytes, []byte(t.KeyPassword))
 		if err != nil {
-			return tls.Certificate{}, fmt.Errorf("keyPassword: does not open key: %w", err)
+			return tls.Certificate{}, KeyErrorf("keyPassword", "does not open key: %w", err).Also("key")
 		}
 		der, err := x509.MarshalPKCS8PrivateKey(private)
 		if err != nil {
-			return tls.Certificate{}, fmt.Errorf("key: %w", err)
+			return tls.Certificate{}, KeyErrorf("key", "%w", err)
 		}
 		key = pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der})
 	}
 	pair, err := tls.X509KeyPair([]byte(t.Cert), key)
 	if err != nil {
-		return tls.Certificate{}, fmt.Errorf("cert and key: %w", err)
+		return tls.Certificate{}, KeyErrorf("cert,key", "%w", err)
 	}
 	return pair, nil
 }

@@ -23,6 +23,21 @@ type Harness struct {
 	// BadLogin returns keys with wrong credentials, which must give
 	// scalers.ErrLogin. It is nil where the broker has no login.
 	BadLogin func(t *testing.T) map[string]string
+	// Pushes says that Notify works for NewQueue's backlogs, so that the suite does not
+	// accept polling in its place.
+	Pushes bool
+	// Distant makes an empty backlog that is read with the broker's real login. It
+	// passes every address that the client will dial through relay, which puts it 500 ms
+	// away. If it is nil, the suite does that to each loopback host:port in NewQueue's keys.
+	Distant func(t *testing.T, relay func(address string) string) Queue
+	// Slow returns the keys of a new backlog, with NewQueue's connection keys, about
+	// which the broker never answers. The suite calls it 300 times. If it is nil, a relay
+	// stalls each socket that names one of 300 new queues, which suits a client that
+	// has a socket for each request and no TLS.
+	Slow func(t *testing.T) map[string]string
+	// Flood returns the keys of a backlog whose reply is well formed and endless, or
+	// the costliest to decode. It may be nil, as the suite also sends floods of its own to At.
+	Flood func(t *testing.T) map[string]string
 }
 
 // A Queue is one backlog on the harness's broker.

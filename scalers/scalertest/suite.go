@@ -150,11 +150,15 @@ func (h Harness) notify(t *testing.T) {
 			default:
 			}
 		})
+		if h.Pushes {
+			require.NoError(t, err)
+		}
 		if err == nil {
 			stop, polled = cancel, false
 		}
 	}
 	defer stop()
+	require.False(t, h.Pushes && polled, "the harness promises push, but the client is no Notifier")
 	queue.Add(t, 1)
 	if polled {
 		awaitBacklog(t, p, 1)
@@ -241,21 +245,8 @@ func closedPort(t *testing.T) string {
 
 // listen serves connections that get the greeting and nothing more.
 func listen(t *testing.T, greeting string) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	context.AfterFunc(t.Context(), func() { _ = listener.Close() })
-	go func() {
-		for {
-			conn, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			context.AfterFunc(t.Context(), func() { _ = conn.Close() })
-			go func() {
-				_, _ = io.WriteString(conn, greeting)
-				_, _ = io.Copy(io.Discard, conn)
-			}()
-		}
-	}()
-	return listener.Addr().String()
+	return serve(t, func(conn net.Conn) {
+		_, _ = io.WriteString(conn, greeting)
+		_, _ = io.Copy(io.Discard, conn)
+	})
 }
