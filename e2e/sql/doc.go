@@ -1,2 +1,2 @@
-// Package sql tests the SQL scalers against real PostgreSQL and MySQL servers.
+// Package sql starts real SQL servers, and tests the SQL scalers against them.
 package sql

@@ -11,7 +11,7 @@ import (
 )
 
 func (d *database) connString(params string) keys {
-	return d.only("connectionString", fmt.Sprintf("app:%s@tcp(127.0.0.1:%s)/jobs?%s", password, d.port, params))
+	return d.only("connectionString", fmt.Sprintf("app:%s@tcp(127.0.0.1:%s)/jobs?%s", Password, d.port, params))
 }
 
 func mysqlOwn(t *testing.T, d *database) {

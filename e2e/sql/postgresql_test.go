@@ -25,11 +25,11 @@ func postgresOwn(t *testing.T, d *database) {
 	d.wantError(t, "NaN", "SELECT 'NaN'::numeric")
 	d.wantValue(t, 1, "SELECT count(*) WHERE current_setting('transaction_read_only')::bool AND current_setting('statement_timeout') <> '0'")
 
-	login, closed := url.UserPassword("app", password), harness.Addr(t)
+	login, closed := url.UserPassword("app", Password), harness.Addr(t)
 	for _, text := range []string{
 		fmt.Sprintf("postgresql://%s@127.0.0.1:%s/jobs?search_path=other", login, d.port),
 		fmt.Sprintf("postgres://%s@%s,127.0.0.1:%s/jobs?target_session_attrs=read-write&options=-c%%20search_path%%3Dother", login, closed, d.port),
-		fmt.Sprintf("host=127.0.0.1 port = %s user=app password='%s' dbname=jobs search_path=other default_query_exec_mode=simple_protocol", d.port, password),
+		fmt.Sprintf("host=127.0.0.1 port = %s user=app password='%s' dbname=jobs search_path=other default_query_exec_mode=simple_protocol", d.port, Password),
 	} {
 		d.wantValue(t, 5, "SELECT length(current_setting('search_path'))", d.only("connection", text))
 		d.wantError(t, "multiple commands", "SELECT 1; SELECT 2", d.only("connection", text))

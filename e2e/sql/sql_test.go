@@ -51,7 +51,7 @@ func throughKEDA(t *testing.T, d *database, server *harness.Server, cluster *har
 	delete(metadata, "password")
 	workload := cluster.Deploy(t, harness.Workload{
 		Triggers: []harness.Trigger{server.Trigger("external", metadata)},
-		Env:      map[string]string{"PASSWORD": password},
+		Env:      map[string]string{"PASSWORD": Password},
 	})
 	workload.WaitCondition(t, "Active", "False")
 	d.insert(t, table, 10, 20)
