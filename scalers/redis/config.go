@@ -3,7 +3,6 @@ package redis
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -35,7 +34,7 @@ func (c listConfig[C]) Trigger(C) (scalers.Trigger, error) {
 	var errs []error
 	only := func(key string, set bool, formats ...string) {
 		if set && !slices.Contains(formats, c.Format) {
-			errs = append(errs, fmt.Errorf("%s: needs queueFormat %s", key, strings.Join(formats, " or ")))
+			errs = append(errs, scalers.KeyErrorf(key, "needs queueFormat %s", strings.Join(formats, " or ")).Also("queueFormat"))
 		}
 	}
 	only("scoreUnit", c.ScoreUnit != "", "plain")
@@ -54,7 +53,7 @@ func (c listConfig[C]) Trigger(C) (scalers.Trigger, error) {
 		trigger.Source = &celery{name: c.Name, prefix: c.Prefix, separator: cmp.Or(c.Separator, celerySeparator), steps: steps}
 	case "bullmq":
 		if strings.Contains(c.Name, ":") {
-			errs = append(errs, errors.New("listName: takes a BullMQ queue's own name, such as emails, not a key such as bull:emails:wait"))
+			errs = append(errs, scalers.KeyErrorf("listName", "takes a BullMQ queue's own name, such as emails, not a key such as bull:emails:wait").Also("queueFormat"))
 		}
 		trigger.Source = &bullMQ{base: cmp.Or(c.Prefix, bullMQPrefix) + ":" + c.Name}
 		trigger.Rates, trigger.NoRatesReason = true, ""
@@ -72,7 +71,7 @@ func parseSteps(items []string) ([]int, error) {
 	for _, item := range items {
 		step, err := strconv.Atoi(item)
 		if err != nil || step < 0 || len(items) > maxPrioritySteps {
-			return nil, fmt.Errorf("prioritySteps: must list up to %d whole numbers from 0, such as 0,3,6,9", maxPrioritySteps)
+			return nil, scalers.KeyErrorf("prioritySteps", "must list up to %d whole numbers from 0, such as 0,3,6,9", maxPrioritySteps)
 		}
 		steps = append(steps, step)
 	}
@@ -94,10 +93,10 @@ type streamConfig[C scalers.Connection] struct {
 func (c streamConfig[C]) Trigger(C) (scalers.Trigger, error) {
 	var errs []error
 	if c.Group == "" && c.Lag != 0 {
-		errs = append(errs, errors.New("lagCount: needs consumerGroup; without a group, use streamLength"))
+		errs = append(errs, scalers.KeyErrorf("lagCount", "needs consumerGroup; without a group, use streamLength").Also("consumerGroup"))
 	}
 	if c.Group == "" && c.Pending != 0 {
-		errs = append(errs, errors.New("pendingEntriesCount: needs consumerGroup; without a group, use streamLength"))
+		errs = append(errs, scalers.KeyErrorf("pendingEntriesCount", "needs consumerGroup; without a group, use streamLength").Also("consumerGroup"))
 	}
 	return scalers.Trigger{
 		Source:  &stream{name: c.Stream, group: c.Group},

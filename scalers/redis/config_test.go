@@ -31,6 +31,7 @@ func TestWrongKeysAreNamed(t *testing.T) {
 		{"redis", keys{"address": "a:1,redis://:hunter2@redis:6379/0"}, "item 2 is not host:port"},
 		{"redis", keys{"address": "hunter2@redis:6379"}, "item 1 is not host:port"},
 		{"redis", keys{"address": "/run/redis.sock"}, "item 1 is not host:port"},
+		{"redis", keys{"host": "app:hunter2@redis", "port": "6379"}, "host and port: item 1"},
 		{"redis", keys{"hosts": "a,b", "ports": "1"}, "equal length"},
 		{"redis", keys{"listLength": "0"}, "above 0"},
 		{"redis", keys{"databaseIndex": "-1"}, "at least 0"},
@@ -50,6 +51,7 @@ func TestWrongKeysAreNamed(t *testing.T) {
 		_, err := parse(c.scalerType, c.keys)
 		require.ErrorContains(t, err, c.want, c.keys)
 		assert.NotContains(t, err.Error(), "hunter2")
+		assert.ErrorAs(t, err, new(*scalers.KeyError), c.keys)
 	}
 }
 

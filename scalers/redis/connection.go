@@ -3,7 +3,6 @@ package redis
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"slices"
@@ -29,26 +28,40 @@ type connection struct {
 // Validate implements scalers.Validator. It folds hosts and ports into Addresses.
 func (c *connection) Validate() error {
 	_, tlsErr := c.Config(false)
+	return errors.Join(tlsErr, c.foldAddresses())
+}
+
+// foldAddresses quotes no item in its errors, as a URL may hold a password.
+func (c *connection) foldAddresses() error {
 	if len(c.Hosts) != len(c.Ports) {
-		return errors.Join(tlsErr, fmt.Errorf("host and port: must be lists of equal length, but have %d and %d items", len(c.Hosts), len(c.Ports)))
+		return scalers.KeyErrorf("host,port", "must be lists of equal length, but have %d and %d items", len(c.Hosts), len(c.Ports))
+	}
+	const advice = "a URL's parts go in address, username, password, databaseIndex and tls"
+	for i, address := range c.Addresses {
+		var ok bool
+		if c.Addresses[i], ok = canonical(address); !ok {
+			return scalers.KeyErrorf("address", "item %d is not host:port; %s", i+1, advice)
+		}
 	}
 	for i, host := range c.Hosts {
-		c.Addresses = append(c.Addresses, net.JoinHostPort(strings.Trim(host, "[]"), c.Ports[i]))
+		address, ok := canonical(net.JoinHostPort(strings.Trim(host, "[]"), c.Ports[i]))
+		if !ok {
+			return scalers.KeyErrorf("host,port", "item %d is not a host and a port; %s", i+1, advice)
+		}
+		c.Addresses = append(c.Addresses, address)
 	}
 	c.Hosts, c.Ports = nil, nil
 	if len(c.Addresses) == 0 || len(c.Addresses) > maxAddresses {
-		return errors.Join(tlsErr, fmt.Errorf("address: give from 1 to %d, or host and port", maxAddresses))
+		return scalers.KeyErrorf("address", "give from 1 to %d, or host and port", maxAddresses).Also("host,port")
 	}
-	for i, address := range c.Addresses {
-		host, port, err := net.SplitHostPort(address)
-		number, portErr := strconv.ParseUint(port, 10, 16)
-		if err != nil || portErr != nil || number == 0 || host == "" || strings.ContainsAny(host, "/@ ") {
-			// The item is not quoted, as a URL may hold a password.
-			return errors.Join(tlsErr, fmt.Errorf("address: item %d is not host:port; a URL's parts go in address, username, password, databaseIndex and tls", i+1))
-		}
-		c.Addresses[i] = net.JoinHostPort(strings.ToLower(host), port)
-	}
-	return tlsErr
+	return nil
+}
+
+// canonical returns host:port with the host in lower case, and whether that is an address.
+func canonical(address string) (string, bool) {
+	host, port, err := net.SplitHostPort(address)
+	number, portErr := strconv.ParseUint(port, 10, 16)
+	return net.JoinHostPort(strings.ToLower(host), port), err == nil && portErr == nil && number > 0 && host != "" && !strings.ContainsAny(host, "/@ ")
 }
 
 // sortAddresses lets triggers that list the same servers in another order share a client.
@@ -81,7 +94,7 @@ func (c *clusterConnection) Validate() error {
 	err := c.connection.Validate()
 	c.sortAddresses()
 	if c.Database != 0 {
-		err = errors.Join(err, errors.New("databaseIndex: a Redis cluster has only database 0"))
+		err = errors.Join(err, scalers.KeyErrorf("databaseIndex", "a Redis cluster has only database 0"))
 	}
 	return err
 }
