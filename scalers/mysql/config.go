@@ -1,7 +1,6 @@
 package mysql
 
 import (
-	"errors"
 	"regexp"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
@@ -20,7 +19,7 @@ type config struct {
 
 func (c config) Trigger(connection) (scalers.Trigger, error) {
 	if ownDeadline.MatchString(c.Query) {
-		return scalers.Trigger{}, errors.New("query: may not set MAX_EXECUTION_TIME; use the timeout key")
+		return scalers.Trigger{}, scalers.KeyErrorf("query", "may not set MAX_EXECUTION_TIME; use the timeout key")
 	}
 	return c.Describe(scalers.Metric{Name: c.MetricName, Target: c.Target, Activation: c.Activation}), nil
 }

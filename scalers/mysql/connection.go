@@ -3,8 +3,8 @@ package mysql
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -29,32 +29,39 @@ func (c connection) Validate() error {
 	return err
 }
 
+const stringKey = "connectionString"
+
+// settingError is a mistake in a setting, which either its own key or the connection string gives.
+func settingError(key, message string) error {
+	return scalers.KeyErrorf(key, "%s", message).Also(stringKey)
+}
+
 // driverConfig joins the connection string and the separate keys.
 func (c connection) driverConfig() (*driver.Config, error) {
 	config, host, port := driver.NewConfig(), "", ""
 	if c.ConnString != "" {
 		var err error
 		if config, err = parseConnString(c.ConnString.Reveal()); err != nil {
-			return nil, fmt.Errorf("connectionString: %w", err)
+			return nil, scalers.KeyErrorf(stringKey, "%w", err)
 		}
 		host, port, _ = net.SplitHostPort(config.Addr) // a malformed address leaves no host
 	}
 	errs := []error{
-		sqlquery.Fill(&host, "host", c.Host), sqlquery.Fill(&port, "port", c.Port),
-		sqlquery.Fill(&config.User, "username", c.User), sqlquery.Fill(&config.Passwd, "password", c.Password.Reveal()),
-		sqlquery.Fill(&config.DBName, "dbName", c.Database), c.secure(config),
+		sqlquery.Fill(&host, stringKey, "host", c.Host), sqlquery.Fill(&port, stringKey, "port", c.Port),
+		sqlquery.Fill(&config.User, stringKey, "username", c.User), sqlquery.Fill(&config.Passwd, stringKey, "password", c.Password.Reveal()),
+		sqlquery.Fill(&config.DBName, stringKey, "dbName", c.Database), c.secure(config),
 	}
 	if host == "" {
-		errs = append(errs, errors.New("host: required, here or in connectionString"))
+		errs = append(errs, settingError("host", "required, here or in connectionString"))
 	} else if strings.Contains(host, "/") || strings.Count(host, ":") == 1 {
-		errs = append(errs, errors.New("host: must be a name or an IP address, without a port; a trigger may not use a Unix socket"))
+		errs = append(errs, settingError("host", "must be a name or an IP address, without a port; a trigger may not use a Unix socket"))
 	}
 	port = cmp.Or(port, "3306")
 	if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 {
-		errs = append(errs, errors.New("port: must be a number from 1 to 65535"))
+		errs = append(errs, settingError("port", "must be a number from 1 to 65535"))
 	}
 	if config.User == "" {
-		errs = append(errs, errors.New("username: required, here or in connectionString"))
+		errs = append(errs, settingError("username", "required, here or in connectionString"))
 	}
 	config.Net, config.Addr, config.DialFunc = "tcp", net.JoinHostPort(host, port), scalers.Dial
 	return config, errors.Join(errs...)
@@ -64,16 +71,18 @@ func (c connection) driverConfig() (*driver.Config, error) {
 func (c connection) secure(config *driver.Config) error {
 	mode := config.TLSConfig
 	secured, err := c.Config(mode == "true" || mode == "skip-verify")
-	switch {
+	switch mistake, _ := errors.AsType[*scalers.KeyError](err); {
+	case mistake != nil && slices.Contains(mistake.Keys, "tls"):
+		return mistake.Also(stringKey)
 	case err != nil:
 		return err
 	case secured == nil && c.Enabled != nil:
 		config.TLS, config.TLSConfig = nil, ""
 	case secured == nil:
 	case mode == "false":
-		return errors.New("tls: is enable, but connectionString has tls=false")
+		return settingError("tls", "is enable, but connectionString has tls=false")
 	case mode == "skip-verify" && c.CA != "":
-		return errors.New("ca: would go unused, as connectionString has tls=skip-verify")
+		return settingError("ca", "would go unused, as connectionString has tls=skip-verify")
 	default:
 		secured.InsecureSkipVerify = c.SkipVerify || mode == "skip-verify"
 		config.TLS = secured

@@ -3,7 +3,6 @@ package postgresql
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"maps"
 	"net/netip"
 	"regexp"
@@ -32,6 +31,8 @@ type connection struct {
 	azureauth.Azure
 	ServerIdentity bool `key:"serverIdentity,admin"`
 }
+
+const azureKeys = "serverIdentity,azureTenantID,azureClientID,azureClientSecret"
 
 const usePEMKeys = "names a file; give the PEM text in the keys ca, cert, key and keyPassword"
 
@@ -77,11 +78,16 @@ func (c connection) Validate() error {
 
 func (c connection) usesAzure() bool { return c.ServerIdentity || c.Given() }
 
+// settingError is a mistake in a setting, which either its own key or the connection string gives.
+func settingError(key, format string, args ...any) *scalers.KeyError {
+	return scalers.KeyErrorf(key, format, args...).Also("connection")
+}
+
 // settings joins the connection string and the separate keys.
 func (c connection) settings() (map[string]string, error) {
 	settings, err := parseConnString(c.ConnString.Reveal())
 	if err != nil {
-		return nil, fmt.Errorf("connection: %w", err)
+		return nil, scalers.KeyErrorf("connection", "%w", err)
 	}
 	var errs []error
 	for _, own := range []struct{ setting, key, value string }{
@@ -89,7 +95,7 @@ func (c connection) settings() (map[string]string, error) {
 		{"password", "password", c.Password.Reveal()}, {"dbname", "dbName", c.Database}, {"sslmode", "sslmode", c.SSLMode},
 	} {
 		value := settings[own.setting]
-		errs = append(errs, sqlquery.Fill(&value, own.key, own.value))
+		errs = append(errs, sqlquery.Fill(&value, "connection", own.key, own.value))
 		settings[own.setting] = value
 	}
 	if settings["sslrootcert"] == "system" {
@@ -98,7 +104,7 @@ func (c connection) settings() (map[string]string, error) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		if reason, refused := refusedSettings[name]; refused && settings[name] != "" {
-			errs = append(errs, fmt.Errorf("connection: %s %s", name, reason))
+			errs = append(errs, scalers.KeyErrorf("connection", "%s %s", name, reason))
 		} else if refused || appSettings.MatchString(name) {
 			delete(settings, name)
 		}
@@ -121,11 +127,11 @@ func (c connection) login() (login, error) {
 		directTLS: take("sslnegotiation") == "direct", driver: map[string]string{}, session: settings,
 	}
 	if l.user == "" {
-		errs = append(errs, errors.New("userName: required, here or in connection"))
+		errs = append(errs, settingError("userName", "required, here or in connection"))
 	}
 	seconds, err := strconv.ParseUint(cmp.Or(take("connect_timeout"), "0"), 10, 16)
 	if err != nil {
-		errs = append(errs, errors.New("connection: connect_timeout must be a number of seconds"))
+		errs = append(errs, scalers.KeyErrorf("connection", "connect_timeout must be a number of seconds"))
 	}
 	l.connectTimeout = time.Duration(seconds) * time.Second
 	for name, fallback := range driverDefaults {
@@ -141,7 +147,7 @@ func (c connection) login() (login, error) {
 	if c.usesAzure() {
 		errs = append(errs, c.Check(c.ServerIdentity))
 		if l.password != "" {
-			errs = append(errs, errors.New("password: conflicts with an Azure login, whose token is the password"))
+			errs = append(errs, settingError("password", "conflicts with an Azure login, whose token is the password").Also(azureKeys))
 		}
 	}
 	return l, errors.Join(errs...)
@@ -151,20 +157,20 @@ func (c connection) login() (login, error) {
 func routes(hostList, portList string, links []link) ([]*pgconn.FallbackConfig, error) {
 	hosts, ports := strings.Split(hostList, ","), strings.Split(portList, ",")
 	if len(ports) != 1 && len(ports) != len(hosts) {
-		return nil, errors.New("port: give one port, or one for each host")
+		return nil, settingError("port", "give one port, or one for each host").Also("host")
 	}
 	var all []*pgconn.FallbackConfig
 	for i, host := range hosts {
 		host = strings.TrimSpace(host)
 		if host == "" {
-			return nil, errors.New("host: required, here or in connection")
+			return nil, settingError("host", "required, here or in connection")
 		}
 		if _, err := netip.ParseAddr(host); err != nil && !hostName.MatchString(host) {
-			return nil, errors.New("host: must be a name or an IP address, without a port; a trigger may not use a Unix socket")
+			return nil, settingError("host", "must be a name or an IP address, without a port; a trigger may not use a Unix socket")
 		}
 		port, err := strconv.ParseUint(cmp.Or(strings.TrimSpace(ports[i%len(ports)]), "5432"), 10, 16)
 		if err != nil || port == 0 {
-			return nil, errors.New("port: must be a number from 1 to 65535")
+			return nil, settingError("port", "must be a number from 1 to 65535")
 		}
 		for _, link := range links {
 			all = append(all, &pgconn.FallbackConfig{Host: host, Port: uint16(port), TLSConfig: link.to(host)})

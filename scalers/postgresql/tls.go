@@ -4,7 +4,9 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
-	"fmt"
+	"slices"
+
+	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
 
 // A link is one way to reach a host. The zero value is a plain link.
@@ -23,7 +25,9 @@ func (l link) to(host string) *tls.Config {
 func (c connection) links(mode string, direct bool) ([]link, error) {
 	required := mode == "require" || mode == "verify-ca" || mode == "verify-full"
 	config, err := c.Config(required || direct || c.usesAzure())
-	if err != nil {
+	if mistake, ok := errors.AsType[*scalers.KeyError](err); ok && slices.Contains(mistake.Keys, "tls") {
+		return nil, mistake.Also("connection,sslmode", azureKeys)
+	} else if err != nil {
 		return nil, err
 	}
 	if config != nil && c.CA != "" {
@@ -39,7 +43,7 @@ func (c connection) links(mode string, direct bool) ([]link, error) {
 		return optionalTLS("prefer"), nil
 	case "disable", "allow", "prefer":
 		if config != nil {
-			return nil, fmt.Errorf("sslmode: %s permits a plain link, but other keys need TLS; use verify-full", mode)
+			return nil, settingError("sslmode", "%s permits a plain link, but other keys need TLS; use verify-full", mode).Also("tls", azureKeys)
 		}
 		if mode == "disable" || c.Enabled != nil {
 			return []link{{}}, nil
@@ -52,13 +56,13 @@ func (c connection) links(mode string, direct bool) ([]link, error) {
 		}
 	case "verify-ca", "verify-full":
 		if c.SkipVerify {
-			return nil, fmt.Errorf("tlsSkipVerify: conflicts with sslmode %s", mode)
+			return nil, settingError("tlsSkipVerify", "conflicts with sslmode %s", mode).Also("sslmode")
 		}
 		if mode == "verify-ca" {
 			config.InsecureSkipVerify, config.VerifyConnection = true, verifyChain(config.RootCAs)
 		}
 	default:
-		return nil, errors.New("sslmode: must be disable, allow, prefer, require, verify-ca or verify-full")
+		return nil, settingError("sslmode", "must be disable, allow, prefer, require, verify-ca or verify-full")
 	}
 	return []link{{config}}, nil
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -12,6 +11,7 @@ import (
 
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 
+	"github.com/backlog-scaler/backlog-scaler/scalers"
 	"github.com/backlog-scaler/backlog-scaler/scalers/internal/awsauth"
 	"github.com/backlog-scaler/backlog-scaler/scalers/internal/azureauth"
 	"github.com/backlog-scaler/backlog-scaler/scalers/internal/bearer"
@@ -54,24 +54,32 @@ func (k cloudKeys) clouds() []string {
 	return asked
 }
 
+// loginKey names the main key of each cloud that the keys ask for, with commas between.
+func (k cloudKeys) loginKey() string {
+	if k.Provider != "" {
+		return "identityProvider"
+	}
+	return strings.NewReplacer("aws", "awsRegion", "azure", "azureClientID", "gcp", "credentials").Replace(strings.Join(k.clouds(), ","))
+}
+
 func (k cloudKeys) checkCloud() error {
 	switch asked := strings.Join(k.clouds(), " and "); asked {
 	case "":
 		if k.ServerIdentity {
-			return errors.New("identityProvider: required with serverIdentity; one of aws, azure, gcp")
+			return scalers.KeyErrorf("identityProvider", "required with serverIdentity; one of aws, azure, gcp").Also("serverIdentity")
 		}
 		return nil
 	case "aws":
 		return k.AWS.Check(k.Region, k.ServerIdentity)
 	case "azure":
 		if k.Cloud == azureauth.Private && k.AzureResource == "" {
-			return errors.New("azureManagedPrometheusResourceURL: required when cloud is Private")
+			return scalers.KeyErrorf("azureManagedPrometheusResourceURL", "required when cloud is Private").Also("cloud")
 		}
 		return k.Azure.Check(k.ServerIdentity)
 	case "gcp":
 		return k.Google.Check(k.ServerIdentity)
 	default:
-		return fmt.Errorf("the keys ask for logins to %s; keep one", asked)
+		return scalers.KeyErrorf(k.loginKey(), "the keys ask for logins to %s; keep one", asked)
 	}
 }
 

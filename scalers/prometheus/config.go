@@ -39,7 +39,7 @@ func (c config) Trigger(connection) (scalers.Trigger, error) {
 	var errs []error
 	for name, value := range c.Parameters {
 		if params.Has(name) {
-			errs = append(errs, fmt.Errorf("queryParameters: %s is already set by its own key", name))
+			errs = append(errs, scalers.KeyErrorf("queryParameters", "%s is already set by its own key", name).Also(name))
 		}
 		params.Set(name, value)
 	}

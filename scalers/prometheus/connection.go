@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/base64"
 	"errors"
-	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
@@ -42,8 +41,11 @@ func (c connection) Validate() error {
 		return errors.Join(err, c.checkModes())
 	}
 	_, tlsErr := c.Config(endpoint.Scheme == "https")
+	if mistake, ok := errors.AsType[*scalers.KeyError](tlsErr); ok && slices.Contains(mistake.Keys, "tls") {
+		tlsErr = mistake.Also("serverAddress")
+	}
 	if endpoint.Scheme == "http" && c.Enabled != nil && bool(*c.Enabled) {
-		tlsErr = errors.New("tls: is enable, but serverAddress is not https")
+		tlsErr = scalers.KeyErrorf("tls", "is enable, but serverAddress is not https").Also("serverAddress")
 	}
 	_, headerErr := c.header(endpoint.User)
 	return errors.Join(tlsErr, headerErr, c.checkModes(), c.checkCloud())
@@ -53,10 +55,10 @@ func (c connection) Validate() error {
 func (c connection) endpoint() (*url.URL, error) {
 	base, err := url.Parse(c.Address)
 	if err != nil || base.Host == "" || (base.Scheme != "http" && base.Scheme != "https") {
-		return nil, errors.New("serverAddress: must be an http or https URL, such as http://prometheus:9090")
+		return nil, scalers.KeyErrorf("serverAddress", "must be an http or https URL, such as http://prometheus:9090")
 	}
 	if base.RawQuery != "" || base.Fragment != "" {
-		return nil, errors.New("serverAddress: may not hold ? or #; put parameters in queryParameters")
+		return nil, scalers.KeyErrorf("serverAddress", "may not hold ? or #; put parameters in queryParameters")
 	}
 	return base.JoinPath("/api/v1/query"), nil
 }
@@ -74,20 +76,24 @@ func (c connection) checkModes() error {
 	}{
 		{"basic", "username", c.User != "" || c.Password != "", c.User != ""},
 		{"bearer", "bearerToken", c.BearerToken != "", c.BearerToken != ""},
-		{"oauth", "oauthTokenURI and clientID", c.Given(), c.Given()},
-		{"custom", "customAuthHeader and customAuthValue", c.CustomHeader != "" || c.CustomValue != "", c.CustomHeader != "" && c.CustomValue != ""},
+		{"oauth", "oauthTokenURI,clientID", c.Given(), c.Given()},
+		{"custom", "customAuthHeader,customAuthValue", c.CustomHeader != "" || c.CustomValue != "", c.CustomHeader != "" && c.CustomValue != ""},
 		{"apiKey", "apiKey", c.APIKey != "" || c.APIKeyName != "", c.APIKey != ""},
-		{"tls", "cert and key", false, c.Cert != ""}, // a certificate is sent whether listed or not
+		{"tls", "cert,key", false, c.Cert != ""}, // a certificate is sent whether listed or not
 	} {
 		listed := slices.Contains(c.Modes, mode.name)
 		if (listed || mode.given) && !mode.complete {
-			errs = append(errs, fmt.Errorf("%s: required for the %s login", mode.keys, mode.name))
+			errs = append(errs, scalers.KeyErrorf(mode.keys, "required for the %s login", mode.name).Also("authModes"))
 		} else if mode.given && !listed && len(c.Modes) > 0 {
-			errs = append(errs, fmt.Errorf("authModes: does not list %s, so %s would go unused", mode.name, mode.keys))
+			errs = append(errs, scalers.KeyErrorf("authModes", "does not list %s, so %s would go unused",
+				mode.name, strings.ReplaceAll(mode.keys, ",", " and ")).Also(mode.keys))
 		}
 	}
 	return errors.Join(errs...)
 }
+
+// headerPartners are the keys that give the other half of a key's header.
+var headerPartners = map[string]string{"customAuthHeader": "customAuthValue", "apiKey": "keyParamName"}
 
 // header returns the headers of every request, and refuses two keys that set the same one.
 func (c connection) header(inAddress *url.Userinfo) (http.Header, error) {
@@ -96,9 +102,10 @@ func (c connection) header(inAddress *url.Userinfo) (http.Header, error) {
 	set := func(key, name, value string) {
 		name, value = http.CanonicalHeaderKey(name), strings.TrimSpace(value)
 		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
-			errs = append(errs, fmt.Errorf("%s: is not a valid HTTP header", key))
+			errs = append(errs, scalers.KeyErrorf(key, "is not a valid HTTP header").Also(headerPartners[key]))
 		} else if owner, taken := owners[name]; taken {
-			errs = append(errs, fmt.Errorf("%s: conflicts with %s, as both set the %s header", key, owner, name))
+			errs = append(errs, scalers.KeyErrorf(key, "conflicts with %s, as both set the %s header", owner, name).
+				Also(owner, headerPartners[key], headerPartners[owner]))
 		}
 		owners[name] = key
 		if value != "" || key == "customHeaders" {
@@ -129,7 +136,7 @@ func (c connection) header(inAddress *url.Userinfo) (http.Header, error) {
 		set("oauthTokenURI", "Authorization", "")
 	}
 	if len(c.clouds()) > 0 {
-		set("a cloud login", "Authorization", "")
+		set(c.loginKey(), "Authorization", "")
 	}
 	return header, errors.Join(errs...)
 }

@@ -3,8 +3,6 @@
 package sqlquery
 
 import (
-	"errors"
-	"fmt"
 	"strings"
 	"time"
 	"unicode"
@@ -25,7 +23,7 @@ func (k Keys) Validate() error {
 	case "SELECT", "WITH", "VALUES", "TABLE":
 		return nil
 	}
-	return errors.New("query: must be one SELECT that returns one number; it runs in a read-only transaction")
+	return scalers.KeyErrorf("query", "must be one SELECT that returns one number; it runs in a read-only transaction")
 }
 
 // Describe returns the trigger that scales on the query's result.
@@ -60,14 +58,14 @@ func firstWord(query string) string {
 	}
 }
 
-// Fill sets a setting from its own key, unless the connection string gave it
-// another value. The error quotes neither, since one may be a password.
-func Fill(setting *string, key, value string) error {
+// Fill sets a setting from its own key, unless the connection string in stringKey
+// gave it another value. The error quotes neither, since one may be a password.
+func Fill(setting *string, stringKey, key, value string) error {
 	if value == "" {
 		return nil
 	}
 	if *setting != "" && *setting != value {
-		return fmt.Errorf("%s: differs from the connection string; keep one", key)
+		return scalers.KeyErrorf(key, "differs from the connection string; keep one").Also(stringKey)
 	}
 	*setting = value
 	return nil
