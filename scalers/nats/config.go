@@ -39,12 +39,12 @@ func (c config) Trigger(connection) (scalers.Trigger, error) {
 // let a trigger address another part of the API.
 func checkName(key, name string) error {
 	if len(name) > maxName {
-		return fmt.Errorf("%s: is longer than %d bytes", key, maxName)
+		return scalers.KeyErrorf(key, "is longer than %d bytes", maxName)
 	}
 	if strings.ContainsFunc(name, func(r rune) bool {
 		return unicode.IsSpace(r) || unicode.IsControl(r) || strings.ContainsRune(`.*>/\`, r)
 	}) {
-		return fmt.Errorf(`%s: %.64q is not a NATS name, which has no spaces and none of . * > / \`, key, name)
+		return scalers.KeyErrorf(key, `%.64q is not a NATS name, which has no spaces and none of . * > / \`, name)
 	}
 	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"net"
 	"net/url"
 	"slices"
@@ -43,14 +42,14 @@ type connection struct {
 // Validate implements scalers.Validator.
 func (c *connection) Validate() error {
 	if err := c.tidyServers(); err != nil {
-		return fmt.Errorf("natsServers: %w", err)
+		return err
 	}
 	_, loginErr := c.login()
 	_, tlsErr := c.tlsConfig()
 	errs := []error{loginErr, tlsErr}
 	for token := range strings.SplitSeq(c.InboxPrefix, ".") {
 		if token == "" || len(c.InboxPrefix) > maxName || checkName("", token) != nil {
-			errs = append(errs, fmt.Errorf("inboxPrefix: %.64q is not a subject without wildcards", c.InboxPrefix))
+			errs = append(errs, scalers.KeyErrorf("inboxPrefix", "%.64q is not a subject without wildcards", c.InboxPrefix))
 			break
 		}
 	}
@@ -65,17 +64,17 @@ func (c *connection) tidyServers() error {
 			continue
 		}
 		server, err := parseServer(item)
-		if err == nil {
-			err = c.adoptLogin(server.User)
-		}
 		if err != nil {
-			return fmt.Errorf("item %d %w", len(servers)+1, err)
+			return scalers.KeyErrorf("natsServers", "item %d %w", len(servers)+1, err)
+		}
+		if err := c.adoptLogin(server.User); err != nil {
+			return scalers.KeyErrorf("natsServers", "item %d %w", len(servers)+1, err).Also("username,password,token")
 		}
 		server.User = nil
 		servers = append(servers, server.String())
 	}
 	if len(servers) == 0 || len(servers) > maxServers {
-		return fmt.Errorf("must list from 1 to %d servers", maxServers)
+		return scalers.KeyErrorf("natsServers", "must list from 1 to %d servers", maxServers)
 	}
 	slices.Sort(servers)
 	c.Servers = strings.Join(slices.Compact(servers), ",")
@@ -131,21 +130,21 @@ func (c connection) tlsConfig() (*tls.Config, error) {
 func (c connection) login() ([]nats.Option, error) {
 	switch {
 	case (c.Username == "") != (c.Password == ""):
-		return nil, errors.New("username and password: give both or neither")
+		return nil, scalers.KeyErrorf("username,password", "give both or neither").Also("natsServers")
 	case c.Token != "" && c.Username != "":
-		return nil, errors.New("token: cannot be used with username and password")
+		return nil, scalers.KeyErrorf("token", "cannot be used with username and password").Also("username,password,natsServers")
 	case c.NKey != "" && (c.Token != "" || c.Username != "" || c.Credentials != ""):
-		return nil, errors.New("nkey: cannot be used with another login")
+		return nil, scalers.KeyErrorf("nkey", "cannot be used with another login").Also("token,username,credentials,natsServers")
 	}
 	options := []nats.Option{nats.UserInfo(c.Username, c.Password.Reveal()), nats.Token(c.Token.Reveal())}
 	if c.NKey != "" {
 		pair, err := nkeys.ParseDecoratedUserNKey(keyFile(c.NKey))
 		if err != nil {
-			return nil, errors.New("nkey: is not a user's seed, which starts with SU; it takes the text, not a path")
+			return nil, scalers.KeyErrorf("nkey", "is not a user's seed, which starts with SU; it takes the text, not a path")
 		}
 		public, err := pair.PublicKey()
 		if err != nil {
-			return nil, fmt.Errorf("nkey: %w", err)
+			return nil, scalers.KeyErrorf("nkey", "%w", err)
 		}
 		options = append(options, nats.Nkey(public, pair.Sign))
 	}
@@ -154,7 +153,7 @@ func (c connection) login() ([]nats.Option, error) {
 		jwt, jwtErr := nkeys.ParseDecoratedJWT(text)
 		pair, seedErr := nkeys.ParseDecoratedUserNKey(text)
 		if jwtErr != nil || seedErr != nil || strings.Count(jwt, ".") != 2 {
-			return nil, errors.New("credentials: must hold a user's JWT and seed; it takes the text of a .creds file, not a path")
+			return nil, scalers.KeyErrorf("credentials", "must hold a user's JWT and seed; it takes the text of a .creds file, not a path")
 		}
 		options = append(options, nats.UserJWT(func() (string, error) { return jwt, nil }, pair.Sign))
 	}

@@ -82,7 +82,7 @@ func (c config) query() (query, error) {
 		q.valueIfNull = scalers.Known(*c.ValueIfNull)
 	}
 	if (c.Subscription == "") == (c.Topic == "") {
-		return q, errors.New("give exactly one of subscriptionName and topicName")
+		return q, scalers.KeyErrorf("", "give exactly one of subscriptionName and topicName").Also("subscriptionName,topicName")
 	}
 	if c.Topic != "" {
 		q.kind = "topic"
@@ -91,7 +91,7 @@ func (c config) query() (query, error) {
 	if match := resourceName.FindStringSubmatch(c.Subscription + c.Topic); match != nil && (match[2] == "" || match[2] == q.kind) {
 		q.project, q.name = match[1], match[3]
 	} else {
-		errs = append(errs, fmt.Errorf("%[1]sName: must be a %[1]s's name, or projects/PROJECT/%[1]ss/NAME", q.kind))
+		errs = append(errs, scalers.KeyErrorf(q.kind+"Name", "must be a %[1]s's name, or projects/PROJECT/%[1]ss/NAME", q.kind))
 	}
 	q.metric = strings.ToLower(wordStart.ReplaceAllString(c.Mode, "${1}_${2}"))
 	if q.metric == "subscription_size" {
@@ -99,9 +99,9 @@ func (c config) query() (query, error) {
 	}
 	switch {
 	case !modeName.MatchString(c.Mode):
-		errs = append(errs, errors.New("mode: must be the name of a Pub/Sub metric, such as OldestUnackedMessageAge"))
+		errs = append(errs, scalers.KeyErrorf("mode", "must be the name of a Pub/Sub metric, such as OldestUnackedMessageAge"))
 	case q.kind == "topic" && q.metric == undelivered:
-		errs = append(errs, errors.New("mode: only a subscription has undelivered messages; with topicName give a topic's metric, such as NumUnackedMessagesByRegion"))
+		errs = append(errs, scalers.KeyErrorf("mode", "only a subscription has undelivered messages; with topicName give a topic's metric, such as NumUnackedMessagesByRegion").Also("topicName"))
 	}
 	return q, errors.Join(errs...)
 }

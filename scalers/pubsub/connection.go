@@ -35,7 +35,7 @@ func (c connection) Validate() error {
 	_, err := c.Config(true)
 	errs := []error{c.Check(c.ServerIdentity), err}
 	if !hostAndPort.MatchString(c.Endpoint) {
-		errs = append(errs, errors.New("monitoringEndpoint: must be host:port"))
+		errs = append(errs, scalers.KeyErrorf("monitoringEndpoint", "must be host:port"))
 	}
 	return errors.Join(errs...)
 }

@@ -2,7 +2,6 @@ package servicebus
 
 import (
 	"errors"
-	"fmt"
 	"regexp"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
@@ -67,14 +66,14 @@ func (c config) selection() (selection, error) {
 		s.name, key, valid = c.Subscription, "subscriptionName", subscriptionName
 		errs = append(errs, checkName("topicName", c.Topic, entityPath))
 	default:
-		return s, errors.New("give either queueName, or topicName with subscriptionName")
+		return s, scalers.KeyErrorf("", "give either queueName, or topicName with subscriptionName").Also("queueName,topicName,subscriptionName")
 	}
 	if !c.UseRegex {
 		return s, errors.Join(append(errs, checkName(key, s.name, valid))...)
 	}
 	s.operation = c.Operation
 	if _, err := regexp.Compile(s.name); err != nil {
-		errs = append(errs, fmt.Errorf("%s: %w", key, err))
+		errs = append(errs, scalers.KeyErrorf(key, "%w", err).Also("useRegex"))
 	}
 	return s, errors.Join(errs...)
 }
@@ -83,5 +82,5 @@ func checkName(key, name string, valid *regexp.Regexp) error {
 	if valid.MatchString(name) {
 		return nil
 	}
-	return fmt.Errorf("%s: %.64q is not a Service Bus name; a pattern for queueName or subscriptionName needs useRegex", key, name)
+	return scalers.KeyErrorf(key, "%.64q is not a Service Bus name; a pattern for queueName or subscriptionName needs useRegex", name).Also("useRegex")
 }

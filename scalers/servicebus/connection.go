@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -51,11 +50,11 @@ func (c connection) checkLogin() error {
 	entra := c.ServerIdentity || c.Given()
 	switch {
 	case c.ConnectionString != "" && entra:
-		return errors.New("connection: conflicts with serverIdentity and the azure keys; keep one login")
+		return scalers.KeyErrorf("connection", "conflicts with serverIdentity and the azure keys; keep one login").Also("serverIdentity,azureTenantID,azureClientID,azureClientSecret")
 	case c.ConnectionString != "":
 		return c.checkConnectionString()
 	case !entra:
-		return errors.New("connection: give a connection string with connectionFromEnv, or use a named connection (connectionRef) that sets namespace and serverIdentity")
+		return scalers.KeyErrorf("connection", "give a connection string with connectionFromEnv, or use a named connection (connectionRef) that sets namespace and serverIdentity").Also("serverIdentity,azureTenantID,azureClientID,azureClientSecret")
 	}
 	_, err := c.host()
 	return errors.Join(err, c.Check(c.ServerIdentity))
@@ -63,14 +62,14 @@ func (c connection) checkLogin() error {
 
 func (c connection) checkConnectionString() error {
 	if _, err := admin.NewClientFromConnectionString(c.connectionString(), nil); err != nil {
-		return fmt.Errorf("connection: must look like Endpoint=sb://NAME.servicebus.windows.net/;SharedAccessKeyName=RULE;SharedAccessKey=KEY: %w", err)
+		return scalers.KeyErrorf("connection", "must look like Endpoint=sb://NAME.servicebus.windows.net/;SharedAccessKeyName=RULE;SharedAccessKey=KEY: %w", err)
 	}
 	if c.Namespace == "" {
 		return nil
 	}
 	endpoint, err := url.Parse(c.setting("Endpoint"))
 	if err != nil || !strings.HasPrefix(strings.ToLower(endpoint.Host)+".", strings.ToLower(c.Namespace)+".") {
-		return errors.New("namespace: is not the one in the connection string; leave it out")
+		return scalers.KeyErrorf("namespace", "is not the one in the connection string; leave it out").Also("connection")
 	}
 	return nil
 }
@@ -99,12 +98,12 @@ func (c connection) host() (string, error) {
 	if c.EndpointSuffix != "" || !strings.Contains(host, ".") {
 		suffix := cmp.Or(c.EndpointSuffix, suffixes[c.Cloud])
 		if suffix == "" {
-			return "", errors.New("endpointSuffix: required when cloud is Private")
+			return "", scalers.KeyErrorf("endpointSuffix", "required when cloud is Private").Also("cloud,namespace")
 		}
 		host += "." + suffix
 	}
 	if !hostName.MatchString(host) {
-		return "", errors.New("namespace: must be a namespace's name or host name, when there is no connection string")
+		return "", scalers.KeyErrorf("namespace", "must be a namespace's name or host name, when there is no connection string").Also("connection,endpointSuffix")
 	}
 	return host, nil
 }

@@ -49,20 +49,21 @@ func (c config) Trigger(connection) (scalers.Trigger, error) {
 func (c config) check() error {
 	var errs []error
 	if c.CountTarget == 0 && c.SpoolTarget == 0 && c.RateTarget == 0 {
-		errs = append(errs, errors.New("give at least one of messageCountTarget, messageSpoolUsageTarget and messageReceiveRateTarget, above 0"))
+		errs = append(errs, scalers.KeyErrorf("", "give at least one of messageCountTarget, messageSpoolUsageTarget and messageReceiveRateTarget, above 0").
+			Also("messageCountTarget,messageSpoolUsageTarget,messageReceiveRateTarget"))
 	}
 	if c.CountActivation > 0 && c.CountTarget == 0 && !c.rateOnly() {
-		errs = append(errs, errors.New("activationMessageCountTarget: needs messageCountTarget"))
+		errs = append(errs, scalers.KeyErrorf("activationMessageCountTarget", "needs messageCountTarget").Also("messageCountTarget,messageSpoolUsageTarget"))
 	}
 	if c.SpoolActivation > 0 && c.SpoolTarget == 0 {
-		errs = append(errs, errors.New("activationMessageSpoolUsageTarget: needs messageSpoolUsageTarget"))
+		errs = append(errs, scalers.KeyErrorf("activationMessageSpoolUsageTarget", "needs messageSpoolUsageTarget").Also("messageSpoolUsageTarget"))
 	}
 	if c.RateActivation > 0 && c.RateTarget == 0 {
-		errs = append(errs, errors.New("activationMessageReceiveRateTarget: needs messageReceiveRateTarget"))
+		errs = append(errs, scalers.KeyErrorf("activationMessageReceiveRateTarget", "needs messageReceiveRateTarget").Also("messageReceiveRateTarget"))
 	}
 	// No escaping keeps these from being taken for steps in a URL's path.
 	if c.VPN == "." || c.VPN == ".." || c.Queue == "." || c.Queue == ".." {
-		errs = append(errs, errors.New("messageVpn and queueName: cannot be . or .. in a SEMP request"))
+		errs = append(errs, scalers.KeyErrorf("messageVpn,queueName", "cannot be . or .. in a SEMP request"))
 	}
 	return errors.Join(errs...)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/url"
 	"slices"
@@ -26,13 +25,13 @@ type connection struct {
 // Validate also cuts each URL down to what comes before /SEMP.
 func (c *connection) Validate() error {
 	if len(c.URLs) > mostBrokers {
-		return fmt.Errorf("solaceSempBaseURL: has %d URLs, over the limit of %d", len(c.URLs), mostBrokers)
+		return scalers.KeyErrorf("solaceSempBaseURL", "has %d URLs, over the limit of %d", len(c.URLs), mostBrokers)
 	}
 	var errs []error
 	for i, text := range c.URLs {
 		base, err := url.Parse(text)
 		if err != nil || base.Host == "" || (base.Scheme != "http" && base.Scheme != "https") || base.User != nil || strings.ContainsAny(text, "?#") {
-			errs = append(errs, fmt.Errorf("solaceSempBaseURL: item %d must look like https://broker:1943, with no login or query", i+1))
+			errs = append(errs, scalers.KeyErrorf("solaceSempBaseURL", "item %d must look like https://broker:1943, with no login or query", i+1))
 			continue
 		}
 		prefix, _, _ := strings.Cut(base.EscapedPath()+"/", "/SEMP/")
@@ -50,7 +49,7 @@ func (c connection) tlsConfig() (*tls.Config, error) {
 		return slices.ContainsFunc(c.URLs, func(base string) bool { return strings.HasPrefix(base, scheme) })
 	}
 	if c.Enabled != nil && bool(*c.Enabled) && uses("http:") {
-		return nil, errors.New("tls: is enable, but solaceSempBaseURL has an http URL")
+		return nil, scalers.KeyErrorf("tls", "is enable, but solaceSempBaseURL has an http URL").Also("solaceSempBaseURL")
 	}
 	return c.Config(uses("https:"))
 }

@@ -1,8 +1,6 @@
 package sqs
 
 import (
-	"errors"
-	"fmt"
 	"net/url"
 	"path"
 	"regexp"
@@ -40,11 +38,11 @@ func (c config) Trigger(conn connection) (scalers.Trigger, error) {
 		q.name = path.Base(parsed.Path)
 	}
 	if !queueName.MatchString(q.name) {
-		return scalers.Trigger{}, errors.New("queueURL: must be a queue's name, or a URL that ends with it, such as https://sqs.eu-west-1.amazonaws.com/123456789012/jobs")
+		return scalers.Trigger{}, scalers.KeyErrorf("queueURL", "must be a queue's name, or a URL that ends with it, such as https://sqs.eu-west-1.amazonaws.com/123456789012/jobs")
 	}
 	// The request goes to awsRegion, where a queue of the same name may exist.
 	if match := regionHost.FindStringSubmatch(parsed.Hostname()); match != nil && match[1] != conn.Region && conn.Endpoint == "" {
-		return scalers.Trigger{}, fmt.Errorf("queueURL: is in %s, but awsRegion is %s", match[1], conn.Region)
+		return scalers.Trigger{}, scalers.KeyErrorf("queueURL", "is in %s, but awsRegion is %s", match[1], conn.Region).Also("awsRegion,awsEndpoint")
 	}
 	return scalers.Trigger{
 		Source:        q,

@@ -35,11 +35,11 @@ func (c connection) tlsConfig() (*tls.Config, error) {
 	}
 	endpoint, err := url.Parse(c.Endpoint)
 	if err != nil || endpoint.Host == "" || endpoint.User != nil || (endpoint.Scheme != "http" && endpoint.Scheme != "https") {
-		return nil, errors.New("awsEndpoint: must be an http or https URL without a login")
+		return nil, scalers.KeyErrorf("awsEndpoint", "must be an http or https URL without a login")
 	}
 	config, err := c.Config(endpoint.Scheme == "https")
 	if config != nil && endpoint.Scheme == "http" {
-		return nil, errors.New("tls: is enable, but awsEndpoint is an http URL")
+		return nil, scalers.KeyErrorf("tls", "is enable, but awsEndpoint is an http URL").Also("awsEndpoint")
 	}
 	return config, err
 }

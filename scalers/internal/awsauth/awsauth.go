@@ -55,22 +55,22 @@ func (k AWS) hasKeys() bool {
 func (k AWS) Check(region string, serverIdentity bool) error {
 	var errs []error
 	if !regionName.MatchString(region) {
-		errs = append(errs, fmt.Errorf("awsRegion: %.64q is not the name of a region, such as eu-west-1", region))
+		errs = append(errs, scalers.KeyErrorf("awsRegion", "%.64q is not the name of a region, such as eu-west-1", region))
 	}
 	switch {
 	case serverIdentity && k.hasKeys():
-		errs = append(errs, errors.New("serverIdentity: conflicts with awsAccessKeyID, awsSecretAccessKey and awsSessionToken; keep one login"))
+		errs = append(errs, scalers.KeyErrorf("serverIdentity", "conflicts with awsAccessKeyID, awsSecretAccessKey and awsSessionToken; keep one login").Also("awsAccessKeyID,awsSecretAccessKey,awsSessionToken"))
 	case serverIdentity:
 	case k.IdentityOwner == "operator":
-		errs = append(errs, errors.New("identityOwner: operator means the server's own identity; use a named connection (connectionRef) that sets serverIdentity"))
+		errs = append(errs, scalers.KeyErrorf("identityOwner", "operator means the server's own identity; use a named connection (connectionRef) that sets serverIdentity").Also("serverIdentity"))
 	case k.AccessKeyID == "" || k.SecretAccessKey == "":
-		errs = append(errs, errors.New("awsAccessKeyID and awsSecretAccessKey: give both, or use a named connection (connectionRef) that sets serverIdentity"))
+		errs = append(errs, scalers.KeyErrorf("awsAccessKeyID,awsSecretAccessKey", "give both, or use a named connection (connectionRef) that sets serverIdentity").Also("serverIdentity"))
 	}
 	if k.RoleARN != "" && !arn.IsARN(k.RoleARN) {
-		errs = append(errs, errors.New("awsRoleArn: must look like arn:aws:iam::123456789012:role/name"))
+		errs = append(errs, scalers.KeyErrorf("awsRoleArn", "must look like arn:aws:iam::123456789012:role/name"))
 	}
 	if k.RoleARN == "" && k.ExternalID != "" {
-		errs = append(errs, errors.New("awsExternalID: needs awsRoleArn"))
+		errs = append(errs, scalers.KeyErrorf("awsExternalID", "needs awsRoleArn").Also("awsRoleArn"))
 	}
 	return errors.Join(errs...)
 }

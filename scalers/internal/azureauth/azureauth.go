@@ -43,15 +43,15 @@ func (k Azure) Check(serverIdentity bool) error {
 	var errs []error
 	switch {
 	case serverIdentity && k.AzureClientSecret != "":
-		errs = append(errs, errors.New("serverIdentity: conflicts with azureClientSecret; keep one login"))
+		errs = append(errs, scalers.KeyErrorf("serverIdentity", "conflicts with azureClientSecret; keep one login").Also("azureClientSecret"))
 	case serverIdentity:
 	case k.AzureTenantID == "" || k.AzureClientID == "" || k.AzureClientSecret == "":
-		errs = append(errs, errors.New("azureTenantID, azureClientID and azureClientSecret: give all three, or use a named connection (connectionRef) that sets serverIdentity"))
+		errs = append(errs, scalers.KeyErrorf("azureTenantID,azureClientID,azureClientSecret", "give all three, or use a named connection (connectionRef) that sets serverIdentity").Also("serverIdentity"))
 	case k.Cloud == Private && k.Authority == "":
-		errs = append(errs, errors.New("cloud: Private needs a named connection (connectionRef) that sets activeDirectoryEndpoint"))
+		errs = append(errs, scalers.KeyErrorf("cloud", "Private needs a named connection (connectionRef) that sets activeDirectoryEndpoint").Also("activeDirectoryEndpoint,serverIdentity"))
 	}
 	if k.AzureTenantID != "" && !tenantName.MatchString(k.AzureTenantID) {
-		errs = append(errs, errors.New("azureTenantID: must be a directory's id or domain name"))
+		errs = append(errs, scalers.KeyErrorf("azureTenantID", "must be a directory's id or domain name"))
 	}
 	return errors.Join(errs...)
 }
@@ -70,12 +70,12 @@ func (k Azure) Tokens(resource string, serverIdentity bool) (*bearer.Source, err
 		k.Authority = cmp.Or(k.Authority, os.Getenv("AZURE_AUTHORITY_HOST"))
 		assertionFile = os.Getenv("AZURE_FEDERATED_TOKEN_FILE")
 		if k.AzureTenantID == "" || k.AzureClientID == "" || assertionFile == "" {
-			return nil, errors.New("serverIdentity: the server has no Azure workload identity; it needs AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_FEDERATED_TOKEN_FILE")
+			return nil, scalers.KeyErrorf("serverIdentity", "the server has no Azure workload identity; it needs AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_FEDERATED_TOKEN_FILE")
 		}
 	}
 	tokenURL, err := url.JoinPath(cmp.Or(k.Authority, authorities[k.Cloud]), k.AzureTenantID, "oauth2/v2.0/token")
 	if err != nil {
-		return nil, fmt.Errorf("activeDirectoryEndpoint: %w", err)
+		return nil, scalers.KeyErrorf("activeDirectoryEndpoint", "%w", err)
 	}
 	login := clientcredentials.Config{
 		ClientID:     k.AzureClientID,

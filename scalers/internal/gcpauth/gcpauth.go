@@ -52,18 +52,18 @@ func (k Google) Login(scope string, serverIdentity bool) (*Login, error) {
 	login := &Login{}
 	switch {
 	case serverIdentity && k.Given():
-		return nil, errors.New("serverIdentity: conflicts with credentials; keep one login")
+		return nil, scalers.KeyErrorf("serverIdentity", "conflicts with credentials; keep one login").Also("credentials")
 	case serverIdentity:
 		login.project = os.Getenv("CLOUDSDK_CORE_PROJECT")
 		login.find = sync.OnceValues(func() (*auth.Credentials, error) { return credentials.DetectDefault(options) })
 	case k.Given():
 		found, err := k.serviceAccount(options)
 		if err != nil {
-			return nil, fmt.Errorf("credentials: %w", err)
+			return nil, scalers.KeyErrorf("credentials", "%w", err)
 		}
 		login.find = func() (*auth.Credentials, error) { return found, nil }
 	default:
-		return nil, errors.New("credentials: give a service account's JSON key with credentialsFromEnv, or use a named connection (connectionRef) that sets serverIdentity")
+		return nil, scalers.KeyErrorf("credentials", "give a service account's JSON key with credentialsFromEnv, or use a named connection (connectionRef) that sets serverIdentity").Also("serverIdentity")
 	}
 	login.Source = bearer.New(login.fetch)
 	return login, nil

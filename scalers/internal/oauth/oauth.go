@@ -40,14 +40,14 @@ func (k OAuth) Given() bool {
 func (k OAuth) Tokens(client *http.Client) (*bearer.Source, error) {
 	var errs []error
 	if at, err := url.Parse(k.TokenURI); err != nil || at.Host == "" || (at.Scheme != "http" && at.Scheme != "https") {
-		errs = append(errs, errors.New("oauthTokenURI: OAuth needs the token service's http or https URL"))
+		errs = append(errs, scalers.KeyErrorf("oauthTokenURI", "OAuth needs the token service's http or https URL"))
 	}
 	if k.ClientID == "" {
-		errs = append(errs, errors.New("clientID: required for OAuth"))
+		errs = append(errs, scalers.KeyErrorf("clientID", "required for OAuth"))
 	}
 	params, err := url.ParseQuery(strings.TrimSpace(k.EndpointParams.Reveal()))
 	if err != nil {
-		errs = append(errs, errors.New("endpointParams: must be written like a URL's query, such as audience=x&resource=y"))
+		errs = append(errs, scalers.KeyErrorf("endpointParams", "must be written like a URL's query, such as audience=x&resource=y"))
 	}
 	if len(errs) > 0 {
 		return nil, errors.Join(errs...)
