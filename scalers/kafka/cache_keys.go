@@ -29,18 +29,20 @@ func (c *CacheConnection) agentTLS() scalers.TLS {
 	return scalers.TLS{Enabled: c.AgentTLS, CA: c.AgentCA, Cert: c.AgentCert, Key: c.AgentKey}
 }
 
+const agentCertificateKeys = "pageCacheAgentCA,pageCacheAgentCert,pageCacheAgentKey"
+
 func (c *CacheConnection) checkCache() error {
 	keys := c.agentTLS()
 	switch {
 	case keys == scalers.TLS{}:
 		return nil
 	case !c.PageCacheAgent.given():
-		return errors.New("pageCacheAgentTLS, pageCacheAgentCA, pageCacheAgentCert and pageCacheAgentKey: need pageCacheAgent")
+		return scalers.KeyErrorf("pageCacheAgentTLS,"+agentCertificateKeys, "need pageCacheAgent").Also("pageCacheAgent")
 	case keys.Enabled == nil:
-		return errors.New("pageCacheAgentTLS: set it to enable to use the agent's CA, certificate and key, or to disable to leave them unused")
+		return scalers.KeyErrorf("pageCacheAgentTLS", "set it to enable to use the agent's CA, certificate and key, or to disable to leave them unused")
 	}
 	if _, err := keys.Config(false); err != nil {
-		return fmt.Errorf("pageCacheAgentCA, pageCacheAgentCert or pageCacheAgentKey: %w", err)
+		return scalers.KeyErrorf(agentCertificateKeys, "%w", err).Also("pageCacheAgentTLS")
 	}
 	return nil
 }
@@ -58,9 +60,10 @@ func (c CacheConfig) applyCache(conn Connection, s *source, trigger *scalers.Tri
 	case !conn.cacheOn() && c == CacheConfig{EvictionMargin: 2 * time.Minute, DiskLagWeight: 2}:
 		return nil
 	case !conn.cacheOn():
-		return errors.New("evictionMargin, diskLagWeight and maxCatchUpBytesPerSecond: need pageCacheBytes or pageCacheAgent")
+		return scalers.KeyErrorf("evictionMargin,diskLagWeight,maxCatchUpBytesPerSecond", "need pageCacheBytes or pageCacheAgent").
+			Also("pageCacheBytes,pageCacheAgent")
 	case c.EvictionMargin > 0 && c.EvictionMargin < time.Second:
-		return fmt.Errorf("evictionMargin: is %v, but must be 0 or at least 1s; a bare number is milliseconds", c.EvictionMargin)
+		return scalers.KeyErrorf("evictionMargin", "is %v, but must be 0 or at least 1s; a bare number is milliseconds", c.EvictionMargin)
 	}
 	s.cacheSource = cacheSource{cached: true, evictionMargin: c.EvictionMargin}
 	trigger.Cache = scalers.CachePolicy{
@@ -110,10 +113,6 @@ func (a AgentAddresses) given() bool { return a.Port != "" || len(a.ByBroker) > 
 
 // UnmarshalText reads a port, or a list such as 0=kafka-0:9190,1=kafka-1:9190.
 func (a *AgentAddresses) UnmarshalText(text []byte) error {
-	isPort := func(text string) bool {
-		port, err := strconv.ParseUint(text, 10, 16)
-		return err == nil && port > 0
-	}
 	if isPort(string(text)) {
 		a.Port = string(text)
 		return nil
@@ -126,9 +125,8 @@ func (a *AgentAddresses) UnmarshalText(text []byte) error {
 		}
 		name, address, _ := strings.Cut(item, "=")
 		address = strings.TrimSpace(address)
-		id, idErr := strconv.ParseUint(strings.TrimSpace(name), 10, 31)
-		host, port, err := net.SplitHostPort(address)
-		if idErr != nil || err != nil || host == "" || !isPort(port) {
+		id, err := strconv.ParseUint(strings.TrimSpace(name), 10, 31)
+		if err != nil || !isAddress(address) {
 			return wrong
 		}
 		if _, repeated := a.ByBroker[int32(id)]; repeated {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strconv"
 	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
@@ -76,20 +77,30 @@ func (c Config) Trigger(conn Connection) (scalers.Trigger, error) {
 
 func (c Config) check() error {
 	var errs []error
-	refuse := func(wrong bool, format string, args ...any) {
+	refuse := func(wrong bool, keys, others, format string, args ...any) {
 		if wrong {
-			errs = append(errs, fmt.Errorf(format, args...))
+			errs = append(errs, scalers.KeyErrorf(keys, format, args...).Also(others))
 		}
 	}
-	refuse(len(c.ConsumerGroup) > maxGroupBytes, "consumerGroup: is longer than %d bytes", maxGroupBytes)
-	refuse(c.Topic != "" && !topicName.MatchString(c.Topic),
-		"topic: %.64q is not one topic's name: up to 249 letters, digits, '.', '_' and '-'", c.Topic)
-	refuse(c.Version != "" && !versionNumber.MatchString(c.Version), "version: %.64q is not a Kafka version, such as 3.9.0", c.Version)
-	refuse(c.Topic == "" && c.PartitionLimitation != nil, "partitionLimitation: needs topic")
-	refuse(c.Topic == "" && c.LimitToPartitionsWithLag, "limitToPartitionsWithLag: needs topic")
-	refuse(c.Topic == "" && c.EnsureEvenDistribution, "ensureEvenDistributionOfPartitions: needs topic")
-	refuse(c.LimitToPartitionsWithLag && c.AllowIdleConsumers, "limitToPartitionsWithLag: conflicts with allowIdleConsumers; keep one")
-	refuse(c.LimitToPartitionsWithLag && c.EnsureEvenDistribution,
-		"limitToPartitionsWithLag: conflicts with ensureEvenDistributionOfPartitions; keep one")
+	refuse(len(c.ConsumerGroup) > maxGroupBytes, "consumerGroup", "", "is longer than %d bytes", maxGroupBytes)
+	refuse(c.Topic != "" && !topicName.MatchString(c.Topic), "topic", "",
+		"%s is not one topic's name: up to 249 letters, digits, '.', '_' and '-'", quote(c.Topic))
+	refuse(c.Version != "" && !versionNumber.MatchString(c.Version), "version", "", "%s is not a Kafka version, such as 3.9.0", quote(c.Version))
+	refuse(c.Topic == "" && c.PartitionLimitation != nil, "partitionLimitation", "topic", "needs topic")
+	refuse(c.Topic == "" && c.LimitToPartitionsWithLag, "limitToPartitionsWithLag", "topic", "needs topic")
+	refuse(c.Topic == "" && c.EnsureEvenDistribution, "ensureEvenDistributionOfPartitions", "topic", "needs topic")
+	refuse(c.LimitToPartitionsWithLag && c.AllowIdleConsumers, "limitToPartitionsWithLag", "allowIdleConsumers",
+		"conflicts with allowIdleConsumers; keep one")
+	refuse(c.LimitToPartitionsWithLag && c.EnsureEvenDistribution, "limitToPartitionsWithLag", "ensureEvenDistributionOfPartitions",
+		"conflicts with ensureEvenDistributionOfPartitions; keep one")
 	return errors.Join(errs...)
+}
+
+// quote returns a user's text for a message. A secret is hidden only where it
+// appears whole, so a text that is too long is left out, and never cut short.
+func quote(text string) string {
+	if len(text) > 256 {
+		return fmt.Sprintf("(%d bytes)", len(text))
+	}
+	return strconv.Quote(text)
 }

@@ -58,6 +58,30 @@ func TestMistakesAreNamed(t *testing.T) {
 	}
 }
 
+func TestAPasswordInAnAddressIsRefusedAndNotQuoted(t *testing.T) {
+	for _, address := range []string{"user:hunter2@kafka:9092", "hunter2@kafka:9092", "user:hunter2,b:1@kafka:9092", "a:9092,hunter2", "kafka://user:hunter2@kafka:9092"} {
+		for _, wrong := range []keys{{"bootstrapServers": address}, {"pageCacheAgent": "0=" + address}} {
+			_, err := parse(wrong)
+			require.Error(t, err, address)
+			if wrong["bootstrapServers"] != "" {
+				assert.NotContains(t, err.Error(), "hunter2")
+			}
+		}
+	}
+}
+
+func TestMistakesThatDependOnAnUnseenValueAreLeftOut(t *testing.T) {
+	parse := func(topic string) error {
+		_, err := Scalers()[0].Parse(scalers.Input{
+			Metadata: keys{"consumerGroup": "billing", "topic": topic, "tls": "enable"},
+			Unknown:  keys{"bootstrapServers": "stand-in", "ca": "stand-in"},
+		})
+		return err
+	}
+	require.NoError(t, parse("orders"))
+	require.ErrorContains(t, parse("orders,refunds"), "is not one topic's name")
+}
+
 func TestWhatIsShared(t *testing.T) {
 	base, err := parse(keys{"bootstrapServers": "a:9092,b:9092", "partitionLimitation": "1-3"})
 	require.NoError(t, err)

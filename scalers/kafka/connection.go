@@ -3,11 +3,11 @@ package kafka
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
@@ -24,11 +24,11 @@ type Connection struct {
 // however they were written.
 func (c *Connection) Validate() error {
 	var errs []error
-	for _, address := range c.BootstrapServers {
-		host, port, err := net.SplitHostPort(address)
-		if number, _ := strconv.ParseUint(port, 10, 32); err != nil || host == "" || number == 0 || number > 65535 {
-			errs = append(errs, fmt.Errorf("bootstrapServers: %.64q is not host:port, such as kafka:9092", address))
-		}
+	// No item is quoted: a password with a comma in it would be split over several.
+	if slices.ContainsFunc(c.BootstrapServers, func(address string) bool { return strings.Contains(address, "@") }) {
+		errs = append(errs, scalers.KeyErrorf("bootstrapServers", "takes only host:port; give a login in sasl, username and password"))
+	} else if i := slices.IndexFunc(c.BootstrapServers, func(address string) bool { return !isAddress(address) }); i >= 0 {
+		errs = append(errs, scalers.KeyErrorf("bootstrapServers", "item %d is not host:port, such as kafka:9092", i+1))
 	}
 	slices.Sort(c.BootstrapServers)
 	c.BootstrapServers = slices.Compact(c.BootstrapServers)
@@ -37,10 +37,20 @@ func (c *Connection) Validate() error {
 	if err == nil && config == nil {
 		c.TLS = scalers.TLS{}
 		if c.UsesMSK() {
-			err = errors.New("tls: must be enable for aws_msk_iam")
+			err = scalers.KeyErrorf("tls", "must be enable for aws_msk_iam").Also("saslTokenProvider")
 		}
 	}
 	return errors.Join(append(errs, err, c.checkLogin(), c.checkCache())...)
+}
+
+func isAddress(text string) bool {
+	host, port, err := net.SplitHostPort(text)
+	return err == nil && host != "" && !strings.ContainsAny(host, "@/ ") && isPort(port)
+}
+
+func isPort(text string) bool {
+	port, err := strconv.ParseUint(text, 10, 16)
+	return err == nil && port > 0
 }
 
 // Connect implements scalers.Connection.

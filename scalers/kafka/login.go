@@ -52,12 +52,12 @@ func (s SASL) UsesMSK() bool { return s.TokenProvider == "aws_msk_iam" }
 
 func (s *SASL) checkLogin() error {
 	if s.UsesMSK() && s.Mechanism != "oauthbearer" {
-		return errors.New("saslTokenProvider: aws_msk_iam needs sasl: oauthbearer")
+		return scalers.KeyErrorf("saslTokenProvider", "aws_msk_iam needs sasl: oauthbearer").Also("sasl")
 	}
 	switch s.Mechanism {
 	case "", "none":
 		if s.Mechanism == "" && (s.Username != "" || s.Password != "") {
-			return errors.New("sasl: username and password need a mechanism; set one, or none to leave them unused")
+			return scalers.KeyErrorf("sasl", "username and password need a mechanism; set one, or none to leave them unused")
 		}
 		*s = SASL{}
 		return nil
@@ -71,7 +71,7 @@ func (s *SASL) checkLogin() error {
 
 func (s SASL) checkPassword() error {
 	if s.Username == "" || s.Password == "" {
-		return fmt.Errorf("username and password: sasl: %s needs both", s.Mechanism)
+		return scalers.KeyErrorf("username,password", "sasl: %s needs both", s.Mechanism).Also("sasl,saslTokenProvider")
 	}
 	return nil
 }
@@ -88,11 +88,14 @@ func (s SASL) checkOAuth() error {
 	}
 	errs := []error{s.checkPassword()}
 	if u, err := url.Parse(s.TokenEndpoint); err != nil || u.Host == "" || (u.Scheme != "https" && u.Scheme != "http") {
-		errs = append(errs, errors.New("oauthTokenEndpointUri: sasl: oauthbearer needs the http or https URL of the token endpoint"))
+		errs = append(errs, scalers.KeyErrorf("oauthTokenEndpointUri", "sasl: oauthbearer needs the http or https URL of the token endpoint").
+			Also("sasl,saslTokenProvider"))
 	}
 	for name, value := range s.Extensions {
 		if name == sarama.SASLExtKeyAuth || !extensionName.MatchString(name) || !extensionValue.MatchString(value) {
-			errs = append(errs, fmt.Errorf("oauthExtensions: %.64q needs a name of letters, other than auth, and a printable value", name))
+			errs = append(errs, scalers.KeyErrorf("oauthExtensions", "each needs a name of letters, other than auth, and a printable value").
+				Also("sasl,saslTokenProvider"))
+			break
 		}
 	}
 	return errors.Join(errs...)
@@ -101,10 +104,10 @@ func (s SASL) checkOAuth() error {
 func (s SASL) checkKerberos() error {
 	var errs []error
 	if s.KerberosConfigPath == "" {
-		errs = append(errs, errors.New("kerberosConfigPath: sasl: gssapi needs it, from a named connection (connectionRef)"))
+		errs = append(errs, scalers.KeyErrorf("kerberosConfigPath", "sasl: gssapi needs it, from a named connection (connectionRef)").Also("sasl"))
 	}
 	if s.Username == "" || s.Realm == "" {
-		errs = append(errs, errors.New("username and realm: sasl: gssapi needs both"))
+		errs = append(errs, scalers.KeyErrorf("username,realm", "sasl: gssapi needs both").Also("sasl"))
 	}
 	proofs := 0
 	for _, given := range []string{s.Password.Reveal(), s.KeytabPath, s.CCachePath} {
@@ -113,7 +116,7 @@ func (s SASL) checkKerberos() error {
 		}
 	}
 	if proofs != 1 {
-		errs = append(errs, errors.New("password, keytabPath and ccachePath: sasl: gssapi needs exactly one"))
+		errs = append(errs, scalers.KeyErrorf("password,keytabPath,ccachePath", "sasl: gssapi needs exactly one").Also("sasl"))
 	}
 	return errors.Join(errs...)
 }

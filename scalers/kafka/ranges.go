@@ -52,10 +52,10 @@ func parseSpan(item string) (span, error) {
 	first, errFirst := strconv.ParseUint(strings.TrimSpace(from), 10, 31)
 	last, errLast := strconv.ParseUint(strings.TrimSpace(to), 10, 31)
 	if errFirst != nil || errLast != nil {
-		return span{}, fmt.Errorf("%.32q is not a partition or a range, such as 1 or 4-6", item)
+		return span{}, errors.New("an item is not a partition or a range, such as 1 or 4-6")
 	}
 	if first > last {
-		return span{}, fmt.Errorf("the range %.32q runs backwards", item)
+		return span{}, fmt.Errorf("the range %d-%d runs backwards", first, last)
 	}
 	return span{int32(first), int32(last)}, nil
 }

@@ -33,7 +33,7 @@ func (c *Connection) Validate() error {
 	if c.UsesMSK() {
 		err = c.Check(c.Region, c.ServerIdentity)
 	} else if c.Given() || c.ServerIdentity || c.Region != "" {
-		err = errors.New("saslTokenProvider: the AWS keys and serverIdentity need aws_msk_iam")
+		err = scalers.KeyErrorf("saslTokenProvider", "the AWS keys and serverIdentity need aws_msk_iam")
 	}
 	return errors.Join(c.Connection.Validate(), err)
 }
