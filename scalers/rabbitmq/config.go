@@ -79,18 +79,18 @@ func (c config) check(conn connection) error {
 	var errs []error
 	otherMode := c.Mode != "QueueLength"
 	if c.QueueLength != 0 && (c.Value != 0 || otherMode) {
-		errs = append(errs, errors.New("queueLength: is the older form of mode and value; keep one form"))
+		errs = append(errs, scalers.KeyErrorf("queueLength", "is the older form of mode and value; keep one form").Also("mode,value"))
 	} else if otherMode && c.Value == 0 {
-		errs = append(errs, fmt.Errorf("value: required for the mode %s", c.Mode))
+		errs = append(errs, scalers.KeyErrorf("value", "required for the mode %s", c.Mode).Also("mode"))
 	}
 	if otherMode && conn.Protocol != "http" {
-		errs = append(errs, fmt.Errorf("mode: %s needs the management API's http or https URL as host", c.Mode))
+		errs = append(errs, scalers.KeyErrorf("mode", "%s needs the management API's http or https URL as host", c.Mode).Also("host"))
 	}
 	if c.UseRegex && conn.Protocol != "http" {
-		errs = append(errs, errors.New("useRegex: needs the management API's http or https URL as host"))
+		errs = append(errs, scalers.KeyErrorf("useRegex", "needs the management API's http or https URL as host").Also("host"))
 	}
 	if !c.UseRegex && len(c.Queue) > longestName {
-		errs = append(errs, fmt.Errorf("queueName: is over RabbitMQ's limit of %d bytes", longestName))
+		errs = append(errs, scalers.KeyErrorf("queueName", "is over RabbitMQ's limit of %d bytes", longestName).Also("useRegex"))
 	}
 	return errors.Join(errs...)
 }

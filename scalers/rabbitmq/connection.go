@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/url"
 	"slices"
@@ -51,7 +50,7 @@ func (c *connection) Validate() error {
 		protocol = "http"
 	}
 	if c.Protocol != "auto" && c.Protocol != protocol {
-		err = errors.Join(err, fmt.Errorf("protocol: is %s, but host is an %s URL", c.Protocol, r.base.Scheme))
+		err = errors.Join(err, scalers.KeyErrorf("protocol", "is %s, but host is an %s URL", c.Protocol, r.base.Scheme).Also("host"))
 	}
 	c.Protocol = protocol
 	return errors.Join(err, c.checkLogin(r))
@@ -60,7 +59,7 @@ func (c *connection) Validate() error {
 func (c connection) route() (route, error) {
 	at, err := parseAddress(c.Host)
 	if err != nil {
-		return route{}, fmt.Errorf("host: %w", err)
+		return route{}, scalers.KeyErrorf("host", "%w", err)
 	}
 	at.vhost = cmp.Or(c.Vhost, at.vhost)
 	if c.User != "" {
@@ -71,17 +70,20 @@ func (c connection) route() (route, error) {
 		side, err := parseAddress(c.AMQPHost)
 		switch {
 		case err != nil:
-			return r, fmt.Errorf("amqpHost: %w", err)
+			return r, scalers.KeyErrorf("amqpHost", "%w", err)
 		case side.isHTTP() || !at.isHTTP():
-			return r, errors.New("amqpHost: is an amqp or amqps URL, beside an http or https host")
+			return r, scalers.KeyErrorf("amqpHost", "is an amqp or amqps URL, beside an http or https host").Also("host")
 		case side.vhost != "/" && side.vhost != at.vhost:
-			return r, errors.New("amqpHost: names another virtual host than host does")
+			return r, scalers.KeyErrorf("amqpHost", "names another virtual host than host does").Also("host,vhostName")
 		}
 		side.vhost, side.user = at.vhost, cmp.Or(side.user, at.user)
 		r.side, secured = &side, secured || side.isTLS()
 	}
 	if r.tls, err = c.Config(secured); r.tls != nil && !secured {
-		err = fmt.Errorf("tls: is enable, but host starts with %s://; use %[1]ss://", at.base.Scheme)
+		err = scalers.KeyErrorf("tls", "is enable, but host starts with %s://; use %[1]ss://", at.base.Scheme)
+	}
+	if mistake, ok := errors.AsType[*scalers.KeyError](err); ok && slices.Contains(mistake.Keys, "tls") {
+		err = mistake.Also("host,amqpHost") // their schemes say whether the link has TLS
 	}
 	return r, err
 }
@@ -93,28 +95,28 @@ func (c connection) usesAzure() bool {
 func (c connection) checkLogin(r route) error {
 	var errs []error
 	if (c.User == "") != (c.Password == "") {
-		errs = append(errs, errors.New("username and password: give both or neither"))
+		errs = append(errs, scalers.KeyErrorf("username,password", "give both or neither"))
 	}
 	usesOAuth := c.OAuth.Given() || slices.Contains(c.Modes, "oauth")
 	if usesOAuth {
 		_, err := c.OAuth.Tokens(nil)
 		errs = append(errs, err)
 		if len(c.Modes) > 0 && !slices.Contains(c.Modes, "oauth") {
-			errs = append(errs, errors.New("authModes: does not list oauth, so oauthTokenURI would go unused"))
+			errs = append(errs, scalers.KeyErrorf("authModes", "does not list oauth, so oauthTokenURI would go unused"))
 		}
 	}
 	if c.usesAzure() {
 		errs = append(errs, c.Check(c.ServerIdentity))
 		if c.AzureResource == "" {
-			errs = append(errs, errors.New("workloadIdentityResource: required for an Azure login"))
+			errs = append(errs, scalers.KeyErrorf("workloadIdentityResource", "required for an Azure login"))
 		}
 	}
 	switch {
 	case !usesOAuth && !c.usesAzure():
 	case !r.isHTTP():
-		errs = append(errs, errors.New("host: OAuth and Azure logins need the management API's http or https URL"))
+		errs = append(errs, scalers.KeyErrorf("host", "OAuth and Azure logins need the management API's http or https URL").Also("authModes"))
 	case usesOAuth && c.usesAzure(), r.user != nil:
-		errs = append(errs, errors.New("the keys give more than one of a password, OAuth and an Azure login; keep one"))
+		errs = append(errs, scalers.KeyErrorf("", "the keys give more than one of a password, OAuth and an Azure login; keep one").Also("host,authModes"))
 	}
 	return errors.Join(errs...)
 }

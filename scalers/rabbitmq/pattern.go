@@ -39,10 +39,10 @@ func newPattern(text string, pageSize int) (*pattern, error) {
 	}
 	failed, ok := errors.AsType[*syntax.Error](err)
 	if !ok {
-		return nil, fmt.Errorf("queueName: %w", err)
+		return nil, scalers.KeyErrorf("queueName", "%w", err).Also("useRegex")
 	}
 	if !slices.Contains(onlyInPCRE, failed.Code) {
-		return nil, fmt.Errorf("queueName: is not a regular expression: %v", failed.Code)
+		return nil, scalers.KeyErrorf("queueName", "is not a regular expression: %v", failed.Code).Also("useRegex")
 	}
 	return &pattern{text: text, pageSize: min(pageSize, largestPage)}, nil
 }
