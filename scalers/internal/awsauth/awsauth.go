@@ -5,27 +5,29 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"regexp"
 	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
-	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/credentials/endpointcreds"
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
-	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 	"github.com/backlog-scaler/backlog-scaler/scalers/internal/bearer"
 )
 
-// renewEarly is how long before their expiry temporary credentials are replaced.
-const renewEarly = 3 * time.Minute
+const (
+	// expiryMargin keeps the SDK from signing for a role with credentials that are about to expire.
+	expiryMargin = time.Minute
+	// assumedLife is how long credentials that state no expiry are kept.
+	assumedLife = time.Hour
+)
 
 var regionName = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
 
@@ -95,19 +97,33 @@ func (k AWS) Credentials(ctx context.Context, region string, serverIdentity bool
 		}
 	}
 	if k.RoleARN == "" {
-		return classified{base.Credentials}, nil
+		return renewing(base.Credentials), nil
 	}
-	return classified{aws.NewCredentialsCache(k.assumeRole(base), expireEarly)}, nil
+	return renewing(k.assumeRole(base)), nil
+}
+
+// renewing replaces credentials in the background. The SDK's own cache makes a read
+// wait for that, and fails it in an outage of STS while the old ones would still do.
+func renewing(provider aws.CredentialsProvider) aws.CredentialsProvider {
+	return aws.CredentialsProviderFunc(bearer.NewCache(func(ctx context.Context) (aws.Credentials, time.Time, error) {
+		if cache, ok := provider.(*aws.CredentialsCache); ok {
+			cache.Invalidate()
+		}
+		found, err := provider.Retrieve(ctx)
+		if !found.CanExpire {
+			return found, time.Now().Add(assumedLife), classify(err)
+		}
+		return found, found.Expires, classify(err)
+	}).Get)
 }
 
 func serverConfig(ctx context.Context, region string) (aws.Config, error) {
-	client := awshttp.NewBuildableClient().WithTimeout(bearer.FetchTimeout).
-		WithTransportOptions(func(t *http.Transport) { t.DisableKeepAlives = true })
-	return config.LoadDefaultConfig(ctx, config.WithRegion(region), config.WithHTTPClient(client),
-		config.WithRetryMaxAttempts(1), config.WithCredentialsCacheOptions(expireEarly))
+	client := awshttp.NewBuildableClient().WithTimeout(bearer.FetchTimeout).WithTransportOptions(bearer.ForServerIdentity)
+	return config.LoadDefaultConfig(ctx, config.WithRegion(region), config.WithHTTPClient(client), config.WithRetryMaxAttempts(1),
+		// EKS Pod Identity would otherwise get a client of its own, which uses HTTP_PROXY.
+		config.WithEndpointCredentialOptions(func(o *endpointcreds.Options) { o.HTTPClient = client }),
+		config.WithCredentialsCacheOptions(func(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = expiryMargin }))
 }
-
-func expireEarly(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = renewEarly }
 
 func (k AWS) assumeRole(base aws.Config) aws.CredentialsProvider {
 	options := sts.Options{Region: base.Region, Credentials: base.Credentials, HTTPClient: base.HTTPClient, Retryer: aws.NopRetryer{}}
@@ -120,23 +136,4 @@ func (k AWS) assumeRole(base aws.Config) aws.CredentialsProvider {
 			o.ExternalID = &k.ExternalID
 		}
 	})
-}
-
-// Throttled reports whether err is an AWS service's request for fewer calls.
-func Throttled(err error) bool {
-	return retry.IsErrorThrottles(retry.DefaultThrottles).IsErrorThrottle(err).Bool()
-}
-
-// classified tells a refused login from an outage of the token service.
-type classified struct{ aws.CredentialsProvider }
-
-func (c classified) Retrieve(ctx context.Context) (aws.Credentials, error) {
-	found, err := c.CredentialsProvider.Retrieve(ctx)
-	if Throttled(err) {
-		return found, &scalers.ThrottledError{Err: err}
-	}
-	if failed, ok := errors.AsType[*smithyhttp.ResponseError](err); ok {
-		return found, bearer.Classify(failed.Response.Response, err)
-	}
-	return found, err
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"os"
 	"regexp"
@@ -16,9 +17,17 @@ import (
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 	"github.com/backlog-scaler/backlog-scaler/scalers/internal/bearer"
+	"github.com/backlog-scaler/backlog-scaler/scalers/internal/oauth"
 )
 
-var tenantName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9.-]*$`)
+var (
+	tenantName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9.-]*$`)
+	// These come with status 400, as a refusal does. With the first three, Entra ID could
+	// not reach the cluster's OIDC issuer; the others are passing faults of its own.
+	outageCode = regexp.MustCompile(`^AADSTS(50166|501661|90061|90006|90012|90024|90033|90090|90091)\b`)
+	// A client that asks in a loop, and a tenant that asks too much.
+	throttleCode = regexp.MustCompile(`^AADSTS(50196|90055)\b`)
+)
 
 // Azure is the keys of an Entra ID login, to embed in a Connection: a service
 // principal's secret, or the server's workload identity. The Connection declares
@@ -102,9 +111,19 @@ func fetch(ctx context.Context, login clientcredentials.Config, assertionFile st
 	token, err := login.Token(context.WithValue(ctx, oauth2.HTTPClient, bearer.HTTPClient()))
 	if failed, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
 		err = fmt.Errorf("HTTP %d from Entra ID: %.300q", failed.Response.StatusCode, strings.TrimSpace(failed.ErrorCode+" "+failed.ErrorDescription))
-		return bearer.Token{}, bearer.Classify(failed.Response, err)
+		return bearer.Token{}, classify(failed, err)
 	} else if err != nil {
 		return bearer.Token{}, err
 	}
 	return bearer.Token{Value: token.AccessToken, Expiry: token.Expiry}, nil
+}
+
+func classify(failed *oauth2.RetrieveError, err error) error {
+	switch {
+	case failed.Response.StatusCode == http.StatusTooManyRequests, throttleCode.MatchString(failed.ErrorDescription):
+		return &scalers.ThrottledError{RetryAfter: scalers.RetryAfter(failed.Response.Header), Err: err}
+	case outageCode.MatchString(failed.ErrorDescription):
+		return err
+	}
+	return oauth.Classify(failed, err)
 }

@@ -12,7 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/internal/oauth/oauthtest"
 	"github.com/backlog-scaler/backlog-scaler/scalers/internal/offline"
+	"github.com/backlog-scaler/backlog-scaler/scalers/internal/proxytest"
 )
 
 func TestMain(m *testing.M) { offline.Main(m) }
@@ -108,4 +110,24 @@ func TestMistakesAreNamed(t *testing.T) {
 	require.NoError(t, cloud.UnmarshalText([]byte("AZURECHINACLOUD")))
 	assert.Equal(t, China, cloud)
 	assert.Error(t, cloud.UnmarshalText([]byte("AzureGermanCloud")))
+}
+
+func TestNotEveryStatus400IsARefusal(t *testing.T) {
+	for code, want := range map[string]string{
+		"AADSTS700024": "refused", "AADSTS900331": "refused",
+		"AADSTS50166": "outage", "AADSTS501661": "outage", "AADSTS90061": "outage", "AADSTS90033": "outage",
+		"AADSTS50196": "throttled",
+	} {
+		authority := oauthtest.Answering(t, 400, fmt.Sprintf(`{"error":"invalid_request","error_description":"%s: No."}`, code))
+		_, err := token(t, Azure{AzureTenantID: "shop", AzureClientID: "app", AzureClientSecret: "s", Authority: authority}, false)
+		require.ErrorContains(t, err, code)
+		assert.Equal(t, want, oauthtest.Class(err), code)
+	}
+}
+
+func TestEntraIDIsReachedThroughTheProxy(t *testing.T) {
+	authority, _ := giveServerIdentity(t)
+	t.Setenv("AZURE_AUTHORITY_HOST", proxytest.Start(t).Serve(t, "entra", authority))
+	_, err := token(t, Azure{}, true)
+	assert.NoError(t, err)
 }

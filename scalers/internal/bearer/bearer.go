@@ -4,7 +4,6 @@ package bearer
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"sync/atomic"
 	"time"
 
@@ -31,83 +30,73 @@ type Token struct {
 	Expiry time.Time
 }
 
-type lease struct {
-	token           string
-	renewAt, dropAt time.Time
-}
-
 // A Source hands out one token until shortly before it expires. It holds no
 // socket between requests, and needs no closing.
-type Source struct {
-	fetch  func(context.Context) (Token, error)
-	held   atomic.Pointer[lease]
-	flight singleflight.Group
-}
+type Source struct{ cache *Cache[string] }
 
 // New returns a source that calls fetch for each new token, one call at a time.
-func New(fetch func(context.Context) (Token, error)) *Source { return &Source{fetch: fetch} }
+func New(fetch func(context.Context) (Token, error)) *Source {
+	return &Source{NewCache(func(ctx context.Context) (string, time.Time, error) {
+		token, err := fetch(ctx)
+		return token.Value, token.Expiry, err
+	})}
+}
 
 // Token returns a valid token, and waits only if it holds none. A refusal by
 // the identity provider is a scalers.ErrLogin.
-func (s *Source) Token(ctx context.Context) (string, error) {
-	if held := s.held.Load(); held != nil && time.Now().Before(held.dropAt) {
+func (s *Source) Token(ctx context.Context) (string, error) { return s.cache.Get(ctx) }
+
+// A Cache is a Source of tokens of any type.
+type Cache[T any] struct {
+	fetch  func(context.Context) (token T, expiry time.Time, err error)
+	held   atomic.Pointer[lease[T]]
+	flight singleflight.Group
+}
+
+type lease[T any] struct {
+	token           T
+	renewAt, dropAt time.Time
+}
+
+// NewCache is New for tokens of any type.
+func NewCache[T any](fetch func(context.Context) (token T, expiry time.Time, err error)) *Cache[T] {
+	return &Cache[T]{fetch: fetch}
+}
+
+// Get is Source.Token. The old token serves while the next is fetched, so neither a
+// distant identity provider nor a short outage of it fails a read.
+func (c *Cache[T]) Get(ctx context.Context) (T, error) {
+	if held := c.held.Load(); held != nil && time.Now().Before(held.dropAt) {
 		if time.Now().After(held.renewAt) {
-			s.flight.DoChan("", s.renew)
+			c.flight.DoChan("", c.renew)
 		}
 		return held.token, nil
 	}
+	var none T
 	select {
-	case result := <-s.flight.DoChan("", s.renew):
+	case result := <-c.flight.DoChan("", c.renew):
 		if result.Err != nil {
-			return "", fmt.Errorf("getting an access token: %w", result.Err)
+			return none, fmt.Errorf("getting an access token: %w", result.Err)
 		}
-		return result.Val.(string), nil
+		return result.Val.(T), nil
 	case <-ctx.Done():
-		return "", fmt.Errorf("waiting for an access token: %w", context.Cause(ctx))
+		return none, fmt.Errorf("waiting for an access token: %w", context.Cause(ctx))
 	}
 }
 
-func (s *Source) renew() (any, error) {
+func (c *Cache[T]) renew() (any, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), FetchTimeout)
 	defer cancel()
-	var token Token
+	var token T
+	var expiry time.Time
 	err := scalers.Guard(func() (err error) {
-		token, err = s.fetch(ctx)
+		token, expiry, err = c.fetch(ctx)
 		return err
 	})
-	if err == nil && token.Expiry.After(time.Now()) {
-		life := time.Until(token.Expiry)
-		s.held.Store(&lease{token.Value, token.Expiry.Add(-min(renewEarly, life/2)), token.Expiry.Add(-min(lastUse, life/4))})
-	} else if held := s.held.Load(); held != nil {
-		s.held.Store(&lease{held.token, time.Now().Add(renewAgain), held.dropAt})
+	if life := time.Until(expiry); err == nil && life > 0 {
+		c.held.Store(&lease[T]{token, expiry.Add(-min(renewEarly, life/2)), expiry.Add(-min(lastUse, life/4))})
+	} else if held := c.held.Load(); held != nil {
+		c.held.Store(&lease[T]{held.token, time.Now().Add(renewAgain), held.dropAt})
 	}
-	return token.Value, err
-}
-
-// Classify marks err, which came with an identity provider's failed reply, as a
-// refused login or as throttling. An outage stays an ordinary error.
-func Classify(reply *http.Response, err error) error {
-	switch reply.StatusCode {
-	case http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden:
-		return fmt.Errorf("%w: %w", scalers.ErrLogin, err)
-	case http.StatusTooManyRequests:
-		return &scalers.ThrottledError{RetryAfter: scalers.RetryAfter(reply.Header), Err: err}
-	}
-	return err
-}
-
-// HTTPClient returns a scalers.NewHTTPClient for an identity provider. Logins
-// are an hour apart, so it keeps no socket open.
-func HTTPClient() *http.Client {
-	client := scalers.NewHTTPClient(nil)
-	client.Transport, client.Timeout = closing{client.Transport}, FetchTimeout
-	return client
-}
-
-type closing struct{ next http.RoundTripper }
-
-func (c closing) RoundTrip(request *http.Request) (*http.Response, error) {
-	request = request.Clone(request.Context())
-	request.Close = true
-	return c.next.RoundTrip(request)
+	return token, err
 }

@@ -55,7 +55,7 @@ func (k Google) Login(scope string, serverIdentity bool) (*Login, error) {
 		return nil, scalers.KeyErrorf("serverIdentity", "conflicts with credentials; keep one login").Also("credentials")
 	case serverIdentity:
 		login.project = os.Getenv("CLOUDSDK_CORE_PROJECT")
-		login.find = sync.OnceValues(func() (*auth.Credentials, error) { return credentials.DetectDefault(options) })
+		login.find = sync.OnceValues(func() (*auth.Credentials, error) { return serverCredentials(*options) })
 	case k.Given():
 		found, err := k.serviceAccount(options)
 		if err != nil {
@@ -108,10 +108,8 @@ func (l *Login) fetch(ctx context.Context) (bearer.Token, error) {
 		return bearer.Token{}, fmt.Errorf("%w: the server has no Google identity: %w", scalers.ErrLogin, err)
 	}
 	token, err := found.Token(ctx)
-	if failed, ok := errors.AsType[*auth.Error](err); ok && failed.Response != nil {
-		return bearer.Token{}, bearer.Classify(failed.Response, err)
-	} else if err != nil {
-		return bearer.Token{}, err
+	if err != nil {
+		return bearer.Token{}, classify(err)
 	}
 	return bearer.Token{Value: token.Value, Expiry: token.Expiry}, nil
 }

@@ -1,6 +1,10 @@
 package gcpauth
 
 import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -10,7 +14,9 @@ import (
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 	"github.com/backlog-scaler/backlog-scaler/scalers/internal/gcpauth/gcpauthtest"
+	"github.com/backlog-scaler/backlog-scaler/scalers/internal/oauth/oauthtest"
 	"github.com/backlog-scaler/backlog-scaler/scalers/internal/offline"
+	"github.com/backlog-scaler/backlog-scaler/scalers/internal/proxytest"
 )
 
 func TestMain(m *testing.M) { offline.Main(m) }
@@ -75,4 +81,50 @@ func TestOnlyAServiceAccountKeyIsTaken(t *testing.T) {
 		assert.ErrorContains(t, Google{ServiceAccountKey: scalers.Secret(document)}.Check(false), want, document)
 	}
 	assert.ErrorContains(t, Google{ServiceAccountKey: "{}"}.Check(true), "keep one login")
+}
+
+func serverToken(t *testing.T) (string, error) {
+	login, err := Google{}.Login(MonitoringRead, true)
+	require.NoError(t, err)
+	return login.Token(t.Context())
+}
+
+// federate gives the server an identity that trades the text at subjectURL for a token.
+func federate(t *testing.T, subjectURL, tokenURL string) {
+	gcpauthtest.GiveServerIdentity(t, "server-token", "home")
+	file := filepath.Join(t.TempDir(), "credentials.json")
+	require.NoError(t, os.WriteFile(file, fmt.Appendf(nil, `{"type":"external_account","audience":"pool",
+		"subject_token_type":"urn:ietf:params:oauth:token-type:jwt","token_url":%q,"credential_source":{"url":%q}}`, tokenURL, subjectURL), 0o600))
+	t.Setenv("GOOGLE_APPLICATION_CREDENTIALS", file)
+}
+
+func TestFailuresOfTheServersIdentity(t *testing.T) {
+	subject := oauthtest.Answering(t, 200, "subject")
+	for status, want := range map[int]string{400: "refused", 429: "throttled", 503: "outage"} {
+		federate(t, subject, oauthtest.Answering(t, status, "{}"))
+		_, err := serverToken(t)
+		require.ErrorContains(t, err, strconv.Itoa(status))
+		assert.Equal(t, want, oauthtest.Class(err), "exchange: %d", status)
+	}
+	for status, want := range map[int]string{403: "refused", 404: "refused", 408: "outage"} {
+		gcpauthtest.GiveServerIdentity(t, "server-token", "home")
+		t.Setenv("GCE_METADATA_HOST", strings.TrimPrefix(oauthtest.Answering(t, status, "no"), "http://"))
+		_, err := serverToken(t)
+		require.Error(t, err)
+		assert.Equal(t, want, oauthtest.Class(err), "metadata server: %d", status)
+	}
+}
+
+func TestOnlyTheTokenServiceIsReachedThroughTheProxy(t *testing.T) {
+	proxy := proxytest.Start(t)
+	exchange := proxy.Serve(t, "sts", oauthtest.Answering(t, 200, `{"access_token":"federated","expires_in":3600}`))
+	federate(t, oauthtest.Answering(t, 200, "subject"), exchange)
+	token, err := serverToken(t)
+	require.NoError(t, err)
+	assert.Equal(t, "federated", token)
+
+	federate(t, "http://instance"+proxytest.Domain, exchange)
+	_, err = serverToken(t)
+	require.ErrorContains(t, err, "tests look up no host names")
+	assert.Equal(t, []string{"sts"}, proxy.Asked())
 }

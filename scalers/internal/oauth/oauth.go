@@ -66,7 +66,7 @@ func fetch(ctx context.Context, login *clientcredentials.Config) (bearer.Token, 
 	if failed, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
 		// The library's message holds the whole body, from an address that a trigger chose.
 		err = fmt.Errorf("HTTP %d from the token service: %.100q", failed.Response.StatusCode, failed.ErrorCode)
-		return bearer.Token{}, bearer.Classify(failed.Response, err)
+		return bearer.Token{}, Classify(failed, err)
 	} else if err != nil {
 		return bearer.Token{}, err
 	}
@@ -74,4 +74,19 @@ func fetch(ctx context.Context, login *clientcredentials.Config) (bearer.Token, 
 		token.Expiry = time.Now().Add(assumedLife)
 	}
 	return bearer.Token{Value: token.AccessToken, Expiry: token.Expiry}, nil
+}
+
+// Classify is bearer.Classify for a token service's reply, whose error code says more
+// than its status: some send every error with 400, and some with 200.
+func Classify(failed *oauth2.RetrieveError, err error) error {
+	reply := *failed.Response
+	switch code := failed.ErrorCode; {
+	case reply.StatusCode == http.StatusTooManyRequests, code == "slow_down":
+		reply.StatusCode = http.StatusTooManyRequests
+	case code == "temporarily_unavailable", code == "server_error":
+		return err
+	case code != "" && reply.StatusCode == http.StatusOK:
+		reply.StatusCode = http.StatusBadRequest
+	}
+	return bearer.Classify(&reply, err)
 }

@@ -1,6 +1,7 @@
 package oauth
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -9,7 +10,11 @@ import (
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 	"github.com/backlog-scaler/backlog-scaler/scalers/internal/bearer"
 	"github.com/backlog-scaler/backlog-scaler/scalers/internal/oauth/oauthtest"
+	"github.com/backlog-scaler/backlog-scaler/scalers/internal/offline"
+	"github.com/backlog-scaler/backlog-scaler/scalers/internal/proxytest"
 )
+
+func TestMain(m *testing.M) { offline.Main(m) }
 
 func TestTokens(t *testing.T) {
 	k := OAuth{TokenURI: oauthtest.Start(t), ClientID: "app", ClientSecret: oauthtest.Secret, Scopes: []string{"a", "b"}, EndpointParams: "audience=%40x"}
@@ -33,4 +38,38 @@ func TestAllMistakesAreReported(t *testing.T) {
 	for _, key := range []string{"oauthTokenURI:", "clientID:", "endpointParams:"} {
 		assert.ErrorContains(t, err, key)
 	}
+}
+
+func token(t *testing.T, address string) (string, error) {
+	tokens, err := OAuth{TokenURI: address, ClientID: "app", ClientSecret: oauthtest.Secret}.Tokens(bearer.HTTPClient())
+	require.NoError(t, err)
+	return tokens.Token(t.Context())
+}
+
+func TestTheErrorCodeOutranksTheStatus(t *testing.T) {
+	for _, c := range []struct {
+		status     int
+		code, want string
+	}{
+		{400, "invalid_grant", "refused"},
+		{200, "invalid_client", "refused"},
+		{400, "temporarily_unavailable", "outage"},
+		{400, "server_error", "outage"},
+		{503, "unknown_error", "outage"},
+		{400, "slow_down", "throttled"},
+		{429, "temporarily_unavailable", "throttled"},
+	} {
+		_, err := token(t, oauthtest.Answering(t, c.status, fmt.Sprintf(`{"error":%q}`, c.code)))
+		require.ErrorContains(t, err, c.code)
+		assert.Equal(t, c.want, oauthtest.Class(err), c)
+	}
+}
+
+func TestTheTokenServiceIsReachedThroughTheProxy(t *testing.T) {
+	_, err := token(t, proxytest.Start(t).Serve(t, "login", oauthtest.Start(t)))
+	require.NoError(t, err)
+
+	_, err = token(t, "https://blocked"+proxytest.Domain)
+	require.ErrorContains(t, err, "Forbidden")
+	assert.Equal(t, "outage", oauthtest.Class(err), "the proxy refused, not the token service")
 }

@@ -3,6 +3,7 @@ package oauthtest
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -11,6 +12,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
 
 // Secret is the client secret that the service takes.
@@ -41,4 +44,26 @@ func GiveAzureIdentity(t *testing.T) {
 	t.Setenv("AZURE_TENANT_ID", "tenant")
 	t.Setenv("AZURE_CLIENT_ID", "server")
 	t.Setenv("AZURE_FEDERATED_TOKEN_FILE", assertion)
+}
+
+// Class says how the server treats a failed login: as refused, throttled or an outage.
+func Class(err error) string {
+	if _, throttled := errors.AsType[*scalers.ThrottledError](err); throttled {
+		return "throttled"
+	}
+	if errors.Is(err, scalers.ErrLogin) {
+		return "refused"
+	}
+	return "outage"
+}
+
+// Answering returns the URL of a service that answers every request with this status and JSON.
+func Answering(t *testing.T, status int, body string) string {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(status)
+		fmt.Fprint(w, body)
+	}))
+	t.Cleanup(server.Close)
+	return server.URL
 }
