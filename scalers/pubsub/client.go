@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/emptypb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
@@ -22,13 +22,15 @@ import (
 
 const (
 	mostPages = 100
+	// A page is in memory before the reply budget can count it, so pages are small.
+	pagePoints   = 10_000
+	maxPageBytes = 4 << 20
 	// quotaWait is the pause after a quota error that names none. Quotas are by the minute.
 	quotaWait = 30 * time.Second
 )
 
 type client struct {
 	link  *grpc.ClientConn
-	api   monitoringpb.MetricServiceClient
 	login *gcpauth.Login
 }
 
@@ -50,7 +52,9 @@ func (c *client) Read(ctx context.Context, source scalers.Source) (scalers.Sampl
 	request := q.request(now)
 	ctx = metadata.AppendToOutgoingContext(ctx,
 		"authorization", "Bearer "+token, "x-goog-request-params", "name="+url.QueryEscape(request.GetName()))
-	series, err := c.list(ctx, request)
+	var memory scalers.Reply
+	defer memory.Release()
+	series, err := c.list(ctx, request, &memory)
 	if err != nil {
 		return scalers.Sample{}, err
 	}
@@ -70,26 +74,28 @@ func (q query) request(now time.Time) *monitoringpb.ListTimeSeriesRequest {
 			q.kind, q.metric, q.name, inProject),
 		Interval: &monitoringpb.TimeInterval{StartTime: timestamppb.New(now.Add(-q.horizon - q.span())), EndTime: timestamppb.New(now)},
 		View:     monitoringpb.ListTimeSeriesRequest_FULL,
+		PageSize: pagePoints,
 	}
 }
 
 // list returns every page. One series may go on from page to page.
-func (c *client) list(ctx context.Context, request *monitoringpb.ListTimeSeriesRequest) ([]*monitoringpb.TimeSeries, error) {
+func (c *client) list(ctx context.Context, request *monitoringpb.ListTimeSeriesRequest, memory *scalers.Reply) ([]*monitoringpb.TimeSeries, error) {
 	var series []*monitoringpb.TimeSeries
-	for pages, size := 0, 0; pages < mostPages && size < scalers.MaxReplyBytes; pages++ {
-		page, err := c.api.ListTimeSeries(ctx, request)
-		if err != nil {
+	for range mostPages {
+		var undecoded emptypb.Empty // which keeps every field as bytes
+		if err := c.link.Invoke(ctx, monitoringpb.MetricService_ListTimeSeries_FullMethodName, request, &undecoded); err != nil {
 			return nil, explain(err)
 		}
-		if failures := page.GetExecutionErrors(); len(failures) > 0 {
-			return nil, fmt.Errorf("the data from Cloud Monitoring may be incomplete: %.300q", failures[0].GetMessage())
+		page, err := decodePage(undecoded.ProtoReflect().GetUnknown(), memory)
+		if err != nil {
+			return nil, err
 		}
-		series, size = append(series, page.GetTimeSeries()...), size+proto.Size(page)
+		series = append(series, page.GetTimeSeries()...)
 		if request.PageToken = page.GetNextPageToken(); request.PageToken == "" {
 			return series, nil
 		}
 	}
-	return nil, fmt.Errorf("the reply is over the limit of %d pages or %d MiB", mostPages, scalers.MaxReplyBytes>>20)
+	return nil, fmt.Errorf("the reply is over the limit of %d pages", mostPages)
 }
 
 // explain returns a plain error, so that Google's status is never taken for ours.

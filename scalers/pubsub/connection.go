@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net"
 	"regexp"
 	"time"
 
-	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials"
@@ -40,7 +38,7 @@ func (c connection) Validate() error {
 	return errors.Join(errs...)
 }
 
-// Connect pairs the SDK's generated client with a link of our own, since the
+// Connect pairs the SDK's messages with a link of our own, since the
 // SDK's dialer takes settings and credentials from the server's environment.
 func (c connection) Connect(context.Context, *slog.Logger) (scalers.Client, error) {
 	tlsConfig, err := c.Config(true)
@@ -54,15 +52,15 @@ func (c connection) Connect(context.Context, *slog.Logger) (scalers.Client, erro
 	reconnect := backoff.DefaultConfig
 	reconnect.MaxDelay = 5 * time.Second
 	link, err := grpc.NewClient("passthrough:///"+c.Endpoint,
-		grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) { return scalers.Dial(ctx, "tcp", address) }),
+		grpc.WithContextDialer(scalers.DialHTTPS),
 		grpc.WithTransportCredentials(credentials.NewTLS(tlsConfig)),
-		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: scalers.DefaultTimeout}),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: scalers.LoginTimeout}),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: time.Minute, Timeout: 10 * time.Second}),
 		grpc.WithDefaultServiceConfig(quickRetry),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(scalers.MaxReplyBytes)),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxPageBytes)),
 	)
 	if err != nil {
 		return nil, err
 	}
-	return &client{link: link, api: monitoringpb.NewMetricServiceClient(link), login: login}, nil
+	return &client{link: link, login: login}, nil
 }

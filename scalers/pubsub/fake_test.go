@@ -1,6 +1,7 @@
 package pubsub
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/rsa"
@@ -26,6 +27,7 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/backlog-scaler/backlog-scaler/internal/testcert"
@@ -40,6 +42,9 @@ type keys = map[string]string
 const (
 	serverToken = "server-token"
 	backlog     = "subscription/" + undelivered
+	// The fake never answers about a name with this prefix, and has endless empty series for floodName.
+	silentPrefix = "silent-"
+	floodName    = "flood"
 )
 
 var (
@@ -66,7 +71,9 @@ type monitoring struct {
 	pageSize   int
 	faults     []error
 	incomplete bool // on the first page only
-	requests   int
+	// unknown is added to the first page, as fields that the SDK does not know.
+	unknown  []byte
+	requests int
 }
 
 func newMonitoring(t *testing.T, streams ...stream) *monitoring {
@@ -99,6 +106,15 @@ func (m *monitoring) keys(more keys) keys {
 }
 
 func (m *monitoring) ListTimeSeries(ctx context.Context, r *monitoringpb.ListTimeSeriesRequest) (*monitoringpb.ListTimeSeriesResponse, error) {
+	switch {
+	case strings.Contains(r.GetFilter(), `"`+silentPrefix):
+		<-ctx.Done()
+		return nil, ctx.Err()
+	case strings.Contains(r.GetFilter(), `"`+floodName+`"`):
+		flood := &monitoringpb.ListTimeSeriesResponse{NextPageToken: "more"}
+		flood.ProtoReflect().SetUnknown(bytes.Repeat([]byte{1<<3 | byte(protowire.BytesType), 0}, maxPageBytes/4))
+		return flood, nil
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.requests++
@@ -131,6 +147,9 @@ func (m *monitoring) page(filter keys, r *monitoringpb.ListTimeSeriesRequest) *m
 	first, _ := strconv.Atoi(r.GetPageToken())
 	if m.incomplete && first == 0 {
 		reply.ExecutionErrors = []*rpcstatus.Status{{Code: int32(codes.Unavailable), Message: "a region did not answer"}}
+	}
+	if first == 0 {
+		reply.ProtoReflect().SetUnknown(m.unknown)
 	}
 	now, seen := r.GetInterval().GetEndTime().AsTime(), 0
 	for _, s := range m.streams {

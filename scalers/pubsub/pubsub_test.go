@@ -2,6 +2,7 @@ package pubsub
 
 import (
 	"errors"
+	"strconv"
 	"testing"
 	"time"
 
@@ -10,10 +11,12 @@ import (
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 	"github.com/backlog-scaler/backlog-scaler/scalers/internal/gcpauth/gcpauthtest"
+	"github.com/backlog-scaler/backlog-scaler/scalers/internal/proxytest"
 	"github.com/backlog-scaler/backlog-scaler/scalers/scalertest"
 )
 
@@ -194,4 +197,57 @@ func TestWrongKeys(t *testing.T) {
 		_, err := Scalers()[0].Parse(scalers.Input{Metadata: m.keys(more)})
 		assert.ErrorContains(t, err, want)
 	}
+}
+
+func TestAnUnreachableRegionIsAnError(t *testing.T) {
+	m := newMonitoring(t, stream{metric: backlog, points: points{minute: 10}})
+	read := func(name string, number protowire.Number, text string) error {
+		m.with(func() {
+			m.unknown = protowire.AppendString(protowire.AppendTag(nil, number, protowire.BytesType), text)
+		})
+		_, err := m.probe(t, keys{"subscriptionName": name, "valueIfNull": "0"}).Read()
+		return err
+	}
+	assert.ErrorContains(t, read("jobs", 7, "us-east1"), "the region us-east1 is unreachable")
+	assert.ErrorContains(t, read("all-in-that-region", 6, "locations/europe-west4"), "europe-west4 is unreachable", "it is no gap")
+	assert.NoError(t, read("jobs", 9, "\x08\x01"), "Google may add other fields")
+}
+
+func TestAFloodIsRefusedBeforeItIsDecoded(t *testing.T) {
+	m := newMonitoring(t)
+	_, err := m.probe(t, keys{"subscriptionName": floodName}).Read()
+	assert.ErrorContains(t, err, "over the limit of 64 MiB")
+}
+
+func TestADayOfPointsFromEveryRegionIsNoFlood(t *testing.T) {
+	day := points{}
+	for i := range 24 * 60 {
+		day[time.Duration(i)*minute] = 1
+	}
+	streams := make([]stream, 45)
+	for i := range streams {
+		streams[i] = stream{metric: backlog, region: strconv.Itoa(i), points: day}
+	}
+	m := newMonitoring(t, streams...)
+	m.with(func() { m.pageSize = pagePoints })
+	p := m.probe(t, keys{"timeHorizon": "24h"})
+	p.Parsed.Timeout = time.Minute // the fake is slow at this
+	assert.InDelta(t, 45, p.MustRead().Value, 0)
+}
+
+func TestCloudMonitoringIsReachedThroughTheProxy(t *testing.T) {
+	m, proxy := newMonitoring(t, stream{metric: backlog, points: points{minute: 3}}), proxytest.Start(t)
+	endpoint := proxy.Tunnel("monitoring", m.login["monitoringEndpoint"])
+	assert.InDelta(t, 3, m.probe(t, keys{"monitoringEndpoint": endpoint, "tlsSkipVerify": "true"}).MustRead().Value, 0)
+
+	for endpoint, want := range map[string]string{
+		endpoint:                              "certificate",
+		"blocked" + proxytest.Domain + ":443": "it answered HTTP 403",
+		"ambiguous.cloud.test.1:443":          "a trigger may not reach",
+	} {
+		_, err := m.probe(t, keys{"monitoringEndpoint": endpoint}).Read()
+		require.ErrorContains(t, err, want)
+		assert.NotContains(t, err.Error(), "proxy-password")
+	}
+	assert.Equal(t, []string{"blocked", "monitoring"}, proxy.Asked())
 }

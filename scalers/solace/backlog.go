@@ -47,6 +47,9 @@ func (r queueReply) sample() (scalers.Sample, error) {
 		s.Notes = append(s.Notes, fmt.Sprintf("The queue uses %.1f MiB of its %d MiB spool quota (%.0f%%).",
 			used/mebibyte, data.MaxMsgSpoolUsage, 100*used/quota))
 	}
+	if data.Durable != nil && !*data.Durable {
+		s.KeepAwake = "Solace deletes this temporary queue, with its messages, once its client has gone"
+	}
 	var why string
 	if s.MaxConsumers, why = r.mostConsumers(); why != "" {
 		s.Notes = append(s.Notes, why)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -42,9 +43,7 @@ type attempt struct {
 // that one fails or is slow. The first whole sample wins.
 func (c *client) Read(ctx context.Context, source scalers.Source) (scalers.Sample, error) {
 	q := source.(*queue)
-	c.mu.Lock()
-	last := c.active[q.vpn]
-	c.mu.Unlock()
+	last := c.lastSighting(q)
 
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -78,6 +77,17 @@ func (c *client) Read(ctx context.Context, source scalers.Source) (scalers.Sampl
 	return scalers.Sample{}, joinFailures(errs)
 }
 
+// lastSighting falls back on the queue's own history, which outlives a client.
+func (c *client) lastSighting(q *queue) sighting {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if seen, ok := c.active[q.vpn]; ok {
+		return seen
+	}
+	broker, _ := q.history.last()
+	return sighting{broker: max(0, slices.Index(c.brokers, broker))}
+}
+
 // try reads the queue from one broker, if the Message VPN is up there.
 func (c *client) try(ctx context.Context, q *queue, seen sighting) attempt {
 	a, broker := attempt{seen: seen}, c.brokers[seen.broker]
@@ -95,6 +105,9 @@ func (c *client) try(ctx context.Context, q *queue, seen sighting) attempt {
 		}
 		a.sample, err = reply.sample()
 		a.sample.Delay = age // the broker may have stood down since the check
+		if _, hadWork := q.history.last(); err == nil && hadWork && a.sample.Backlog() == 0 {
+			return c.semp.checkVPN(ctx, broker, q.vpn) // and a standby's queue may look empty
+		}
 		return err
 	})
 	return a
@@ -107,10 +120,7 @@ func (c *client) accept(q *queue, a attempt) scalers.Sample {
 		c.active[q.vpn] = a.seen
 	}
 	c.mu.Unlock()
-	if arrived := &a.sample.Arrived; arrived.Known {
-		arrived.Value = q.arrivals.total(c.brokers[a.seen.broker], arrived.Value)
-	}
-	return a.sample
+	return q.history.record(c.brokers[a.seen.broker], a.sample)
 }
 
 // joinFailures reports every broker's error. Where one accepted the login,

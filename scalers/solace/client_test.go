@@ -1,7 +1,6 @@
 package solace
 
 import (
-	"net/http"
 	"testing"
 	"time"
 
@@ -45,7 +44,7 @@ func TestTheActiveBrokerIsRememberedAndItsStateShared(t *testing.T) {
 func TestFailover(t *testing.T) {
 	for name, fail := range map[string]func(*broker){
 		"stands down":       func(b *broker) { b.state = "standby" },
-		"goes silent":       func(b *broker) { b.override = func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() } },
+		"goes silent":       func(b *broker) { b.override = silence },
 		"loses its spool":   func(b *broker) { b.override = replying(400, `{"meta":{"responseCode":400,"error":{"code":412}}}`) },
 		"refuses the login": func(b *broker) { b.password = "changed" },
 	} {
@@ -79,4 +78,32 @@ func TestNoActiveBrokerIsAnErrorThatNamesEach(t *testing.T) {
 	standby.with(func() { standby.password = "changed" })
 	_, err = p.Read()
 	assert.ErrorIs(t, err, scalers.ErrLogin)
+}
+
+func TestABrokerThatHasJustStoodDownGivesNoZero(t *testing.T) {
+	primary, standby, p := newPair(t)
+	p.MustRead()
+	primary.with(func() { primary.state = "standby" })
+	primary.set("jobs", 0, nil)
+	standby.with(func() { standby.state = "up" })
+	standby.set("jobs", 40, nil)
+	lastChecked(t, p, time.Millisecond)
+	assert.InDelta(t, 40, p.MustRead().Value, 0)
+
+	standby.set("jobs", 0, nil)
+	assert.Zero(t, p.MustRead().Value)
+	before := standby.count()
+	lastChecked(t, p, time.Millisecond)
+	p.MustRead()
+	assert.Equal(t, before+1, standby.count(), "a queue that stays empty costs no second check")
+}
+
+func TestANewClientStartsAtTheBrokerThatServedLast(t *testing.T) {
+	primary, _, p := newPair(t)
+	p.MustRead()
+	fresh, err := p.Parsed.Connection.Connect(t.Context(), nil)
+	require.NoError(t, err)
+	defer fresh.Close()
+	c := fresh.(*client)
+	assert.Equal(t, primary.url, c.brokers[c.lastSighting(p.Parsed.Source.(*queue)).broker])
 }

@@ -23,7 +23,7 @@ type config struct {
 // A queue is the Source. All of a trigger's targets are read from one sample of it.
 type queue struct {
 	vpn, name string
-	arrivals  arrivals
+	history   history
 }
 
 func (q *queue) String() string { return "queue " + q.name + " in Message VPN " + q.vpn }

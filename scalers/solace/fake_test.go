@@ -2,6 +2,7 @@ package solace
 
 import (
 	"encoding/json"
+	"io"
 	"maps"
 	"net/http"
 	"net/http/httptest"
@@ -16,6 +17,12 @@ import (
 type (
 	keys   = map[string]string
 	object = map[string]any
+)
+
+// The fake never answers about a queue with this prefix, and never ends its answer about floodQueue.
+const (
+	silentPrefix = "silent-"
+	floodQueue   = "flood"
 )
 
 var sempPath = regexp.MustCompile(`^/SEMP/v2/monitor/msgVpns/([A-Za-z0-9_.~%-]+)(?:/queues/([A-Za-z0-9_.~%-]+))?\?select=(.*)$`)
@@ -56,7 +63,7 @@ func (b *broker) count() (n int) {
 // changes removes that attribute.
 func (b *broker) set(name string, depth int, changes object) {
 	q := object{
-		"msgs": object{"count": depth}, "txFlows": object{}, "accessType": "non-exclusive", "egressEnabled": true, "maxBindCount": 1000,
+		"msgs": object{"count": depth}, "txFlows": object{}, "accessType": "non-exclusive", "durable": true, "egressEnabled": true, "maxBindCount": 1000,
 		"msgSpoolUsage": 100 * depth, "maxMsgSpoolUsage": 1500, "averageRxMsgRate": 0, "spooledMsgCount": 90_000 + depth, "txUnackedMsgCount": 0,
 	}
 	maps.Copy(q, changes)
@@ -70,12 +77,26 @@ func (b *broker) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		b.requests = append(b.requests, r.RequestURI)
 		override, reply = b.override, b.answer(r)
 	})
+	if strings.Contains(r.URL.Path, "/queues/"+silentPrefix) {
+		override = silence
+	} else if strings.HasSuffix(r.URL.Path, "/queues/"+floodQueue) {
+		override = flood
+	}
 	if override != nil {
 		override(w, r)
 		return
 	}
 	w.WriteHeader(reply["meta"].(object)["responseCode"].(int))
 	_ = json.NewEncoder(w).Encode(reply)
+}
+
+func silence(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }
+
+func flood(w http.ResponseWriter, _ *http.Request) {
+	_, err := io.WriteString(w, `{"meta":{"responseCode":200},"links":[`)
+	for err == nil {
+		_, err = io.WriteString(w, strings.Repeat("{},", 1000))
+	}
 }
 
 func (b *broker) answer(r *http.Request) object {

@@ -1,8 +1,8 @@
 package solace
 
 import (
+	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/internal/bodylimit"
 )
 
 // SEMP's error codes. Their texts may change, and most come with HTTP status 400.
@@ -22,7 +23,10 @@ const (
 // queueFields is the queue's select parameter. A broker refuses a name that it
 // does not know, so wildcards fetch what only some have: partitionCount, and the
 // count of txFlows. The commas must stay unescaped.
-const queueFields = "msgs,accessType,egressEnabled,msgSpoolUsage,maxMsgSpoolUsage,averageRxMsgRate,%2ACount,tx%2A"
+const queueFields = "msgs,accessType,durable,egressEnabled,msgSpoolUsage,maxMsgSpoolUsage,averageRxMsgRate,%2ACount,tx%2A"
+
+// maxReply is far above the few dozen fields that a reply holds.
+const maxReply = 256 << 10
 
 // A semp makes requests to any broker of one connection.
 type semp struct {
@@ -38,6 +42,7 @@ type refusal struct{ error }
 type queueReply struct {
 	Data struct {
 		AccessType        string
+		Durable           *bool
 		EgressEnabled     *bool
 		PartitionCount    int
 		MaxBindCount      *int
@@ -83,7 +88,7 @@ func (s semp) get(ctx context.Context, address, object string, into any) error {
 	}
 	request.SetBasicAuth(s.username, s.password.Reveal())
 	request.Header.Set("Accept", "application/json")
-	reply, err := s.http.Do(request)
+	reply, err := bodylimit.Client(s.http, maxReply).Do(request)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		return failed.Err // without the long URL
 	} else if err != nil {
@@ -97,7 +102,7 @@ func (s semp) get(ctx context.Context, address, object string, into any) error {
 	if err := replyError(reply, body, object); err != nil {
 		return err
 	}
-	if err := json.Unmarshal(body, into); err != nil {
+	if err := scalers.DecodeJSON(bytes.NewReader(body), into); err != nil {
 		return fmt.Errorf("the reply is not SEMP's: %w", err)
 	}
 	return nil
@@ -113,7 +118,7 @@ func replyError(reply *http.Response, body []byte, object string) error {
 			}
 		}
 	}
-	_ = json.Unmarshal(body, &envelope) // a gateway's page has no meta
+	_ = scalers.DecodeJSON(bytes.NewReader(body), &envelope) // a gateway's page has no meta
 	failure := envelope.Meta.Error
 	switch {
 	case failure.Code == codeNotFound:

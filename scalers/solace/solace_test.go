@@ -1,18 +1,16 @@
 package solace
 
 import (
-	"crypto/tls"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/backlog-scaler/backlog-scaler/internal/testcert"
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/internal/proxytest"
 	"github.com/backlog-scaler/backlog-scaler/scalers/scalertest"
 )
 
@@ -149,14 +147,11 @@ func TestOddReplies(t *testing.T) {
 }
 
 func TestHTTPSWithAPrivateCA(t *testing.T) {
-	b, ca := newBroker(t), testcert.NewCA(t)
+	b := newBroker(t)
 	b.set("jobs", 3, nil)
-	server := httptest.NewUnstartedServer(b)
-	server.TLS = &tls.Config{Certificates: []tls.Certificate{ca.Issue(t, "broker").Pair}}
-	server.StartTLS()
-	t.Cleanup(server.Close)
-	assert.InDelta(t, 3, probe(t, server.URL, keys{"ca": ca.CertPEM}).MustRead().Value, 0)
-	_, err := probe(t, server.URL, nil).Read()
+	address, ca := proxytest.Secure(t, b.url)
+	assert.InDelta(t, 3, probe(t, "https://"+address, keys{"ca": ca}).MustRead().Value, 0)
+	_, err := probe(t, "https://"+address, nil).Read()
 	assert.ErrorContains(t, err, "certificate")
 }
 
@@ -186,4 +181,24 @@ func TestDrainTimeModeSeesArrivals(t *testing.T) {
 	p := probe(t, b.url, keys{"targetDrainTime": "60s", "replicaRate": "10"})
 	p.MustRead()
 	assert.Equal(t, 10, p.MustRead().Replicas, "90 a second at 10 for each replica, 90% busy")
+}
+
+func TestATemporaryQueueKeepsAReplica(t *testing.T) {
+	b := newBroker(t)
+	for durable, want := range map[bool]int{true: 0, false: 1} {
+		b.set("jobs", 0, object{"durable": durable})
+		assert.Equal(t, want, probe(t, b.url, nil).MustRead().Replicas)
+		assert.Equal(t, want, probe(t, b.url, keys{"messageCountTarget": "", "messageSpoolUsageTarget": "1"}).MustRead().Replicas)
+	}
+}
+
+func TestAFloodIsRefusedEarly(t *testing.T) {
+	_, err := probe(t, newBroker(t).url, keys{"queueName": floodQueue}).Read()
+	assert.ErrorContains(t, err, "over the limit of 256 KiB")
+}
+
+func TestSEMPIsReachedThroughTheProxy(t *testing.T) {
+	b := newBroker(t)
+	b.set("jobs", 3, nil)
+	assert.InDelta(t, 3, probe(t, proxytest.Start(t).Serve(t, "semp", b.url), nil).MustRead().Value, 0)
 }

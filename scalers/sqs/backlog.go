@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
@@ -38,6 +39,9 @@ func (q queue) sample(attributes map[string]string) (scalers.Sample, error) {
 	s.Waiting += count("delayed", delayed, q.delayed, "scaleOnDelayed")
 	if err := errors.Join(errs...); err != nil {
 		return scalers.Sample{}, err
+	}
+	if strings.HasSuffix(q.name, ".fifo") {
+		s.Notes = append(s.Notes, "A FIFO queue serves one receiver at a time from each message group, so replicas beyond the number of groups do not help. SQS does not tell that number; set maxReplicaCount to it.")
 	}
 	return s, nil
 }

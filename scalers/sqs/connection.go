@@ -14,7 +14,11 @@ import (
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 	"github.com/backlog-scaler/backlog-scaler/scalers/internal/awsauth"
+	"github.com/backlog-scaler/backlog-scaler/scalers/internal/bodylimit"
 )
+
+// maxReply is far above the three counts that a reply holds.
+const maxReply = 64 << 10
 
 type connection struct {
 	Region         string `key:"awsRegion,required,open"`
@@ -54,7 +58,7 @@ func (c connection) Connect(ctx context.Context, _ *slog.Logger) (scalers.Client
 		return nil, err
 	}
 	httpClient := scalers.NewHTTPClient(tlsConfig)
-	options := awssqs.Options{Region: c.Region, Credentials: credentials, HTTPClient: httpClient, Retryer: quickRetry()}
+	options := awssqs.Options{Region: c.Region, Credentials: credentials, HTTPClient: bodylimit.Client(httpClient, maxReply), Retryer: quickRetry()}
 	if c.Endpoint != "" {
 		options.BaseEndpoint = &c.Endpoint
 	}

@@ -3,6 +3,7 @@ package sqs
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"net/http/httptest"
@@ -18,7 +19,12 @@ import (
 
 func TestMain(m *testing.M) { offline.Main(m) }
 
-const accountURL = "https://sqs.eu-west-1.amazonaws.com/123456789012/"
+const (
+	accountURL = "https://sqs.eu-west-1.amazonaws.com/123456789012/"
+	// The fake never answers about a queue with this prefix, and never ends its answer about floodQueue.
+	silentPrefix = "silent-"
+	floodQueue   = "flood"
+)
 
 // A fault is an error reply: its status, __type and legacy code.
 type fault struct {
@@ -57,6 +63,18 @@ func newFake(t *testing.T) *fake {
 			return // the client has gone
 		}
 		w.Header().Set("Content-Type", "application/x-amz-json-1.0")
+		switch name := strings.TrimPrefix(request.QueueURL, accountURL); {
+		case strings.HasPrefix(name, silentPrefix):
+			_, _ = io.Copy(io.Discard, r.Body)
+			<-r.Context().Done()
+			return
+		case name == floodQueue:
+			_, err := fmt.Fprint(w, `{"Attributes":{`)
+			for i := 0; err == nil; i++ {
+				_, err = fmt.Fprintf(w, `"%x":"",`, i)
+			}
+			return
+		}
 		attributes, failure := f.answer(r.Header, strings.TrimPrefix(request.QueueURL, accountURL), request.AttributeNames)
 		if failure != (fault{}) {
 			w.Header().Set("X-Amzn-Query-Error", failure.legacy+";Sender")

@@ -1,16 +1,20 @@
 package sqs
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/internal/proxytest"
 	"github.com/backlog-scaler/backlog-scaler/scalers/scalertest"
 )
 
@@ -114,14 +118,8 @@ func TestARefusedRoleIsARefusedLogin(t *testing.T) {
 		http.Error(w, "<ErrorResponse><Error><Code>AccessDenied</Code></Error></ErrorResponse>", http.StatusForbidden)
 	}))
 	t.Cleanup(sts.Close)
-	parsed, err := Scalers()[0].Parse(scalers.Input{
-		Named: keysAt(newFake(t).url, "jobs", keys{"awsRoleArn": "arn:aws:iam::123456789012:role/reader", "awsStsEndpoint": sts.URL}),
-	})
-	require.NoError(t, err)
-	c, err := parsed.Connection.Connect(t.Context(), nil)
-	require.NoError(t, err)
-	defer c.Close()
-	_, err = c.Read(t.Context(), parsed.Source)
+	c, source := assumingRole(t, newFake(t), sts.URL)
+	_, err := c.Read(t.Context(), source)
 	assert.ErrorIs(t, err, scalers.ErrLogin)
 	assert.EqualValues(t, 1, attempts.Load())
 }
@@ -160,4 +158,55 @@ func TestATriggerMayAddOnlyARegionToTheServersIdentity(t *testing.T) {
 	require.NoError(t, parse("queueLength", "1"))
 	assert.ErrorContains(t, parse("awsEndpoint", "http://127.0.0.1:1"), "belongs to the named connection")
 	assert.ErrorContains(t, parse("awsRoleArn", "arn:aws:iam::123456789012:role/admin"), "belongs to the named connection")
+}
+
+func TestAFIFOQueueSaysWhatCapsIt(t *testing.T) {
+	f := newFake(t)
+	f.set("jobs", 620, 0, 0)
+	f.set("jobs.fifo", 620, 0, 0)
+	assert.Empty(t, f.probe(t, nil).MustRead().Sample.Notes)
+	assert.Contains(t, f.probe(t, keys{"queueURL": "jobs.fifo"}).MustRead().Sample.Notes[0], "message group")
+}
+
+func TestAFloodIsRefusedEarly(t *testing.T) {
+	_, err := newFake(t).probe(t, keys{"queueURL": floodQueue}).Read()
+	assert.ErrorContains(t, err, "over the limit of 64 KiB")
+}
+
+func TestSQSIsReachedThroughTheProxy(t *testing.T) {
+	f := newFake(t)
+	f.set("jobs", 3, 0, 0)
+	assert.InDelta(t, 3, f.probe(t, keys{"awsEndpoint": proxytest.Start(t).Serve(t, "sqs", f.url)}).MustRead().Value, 0)
+}
+
+func TestADistantTokenExchangeOutlivesTheReadThatBeganIt(t *testing.T) {
+	var exchanges atomic.Int32
+	sts := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		exchanges.Add(1)
+		fmt.Fprintf(w, `<AssumeRoleResponse><AssumeRoleResult><Credentials><AccessKeyId>good</AccessKeyId>
+			<SecretAccessKey>s</SecretAccessKey><SessionToken>t</SessionToken><Expiration>%s</Expiration>
+			</Credentials></AssumeRoleResult></AssumeRoleResponse>`, time.Now().Add(time.Hour).UTC().Format(time.RFC3339))
+	}))
+	t.Cleanup(sts.Close)
+	f := newFake(t)
+	f.set("jobs", 3, 0, 0)
+	c, source := assumingRole(t, f, "http://"+scalertest.Relay(t, sts.Listener.Addr().String(), 500*time.Millisecond))
+	require.EventuallyWithT(t, func(collect *assert.CollectT) {
+		ctx, cancel := context.WithTimeout(t.Context(), 400*time.Millisecond)
+		defer cancel()
+		_, err := c.Read(ctx, source)
+		assert.NoError(collect, err)
+	}, time.Minute, 10*time.Millisecond)
+	assert.EqualValues(t, 1, exchanges.Load())
+}
+
+func assumingRole(t *testing.T, f *fake, stsURL string) (scalers.Client, scalers.Source) {
+	parsed, err := Scalers()[0].Parse(scalers.Input{
+		Named: keysAt(f.url, "jobs", keys{"awsRoleArn": "arn:aws:iam::123456789012:role/reader", "awsStsEndpoint": stsURL}),
+	})
+	require.NoError(t, err)
+	c, err := parsed.Connection.Connect(t.Context(), nil)
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, c.Close()) })
+	return c, parsed.Source
 }
