@@ -1,11 +1,13 @@
 package servicebus
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/xml"
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
@@ -14,18 +16,26 @@ import (
 // an entity that does not exist.
 const missingTitle = "Publicly Listed Services"
 
+// nodeBytes is what an XML element or attribute is taken to cost once decoded.
+const nodeBytes = 256
+
 // An entity is a queue or subscription as the service described it.
 type entity struct {
 	name                  string
 	status                string
 	active                scalers.Optional[float64]
 	scheduled, deadLetter int64
-	isTopic               bool
+	// described is false for an entry without content, and detailed for one without CountDetails.
+	described, detailed bool
+	// limited says that a partition is unavailable, and missing from the counts.
+	limited           bool
+	isTopic, sessions bool
+	// autoDelete is the idle time, since used, after which the service deletes the entity.
+	autoDelete string
+	used       time.Time
 }
 
-// A document is an Atom entry, or a feed of them. We read it ourselves because
-// the SDK gives either the status or the counts of a reply, and makes a missing
-// count 0.
+// A document is an Atom entry, or a feed of them.
 type document struct {
 	XMLName      xml.Name
 	Title        string       `xml:"title"`
@@ -36,18 +46,39 @@ type document struct {
 }
 
 type description struct {
-	Status string `xml:"Status"`
-	// Active is text, as an empty element would decode to the number 0.
-	Active     string `xml:"CountDetails>ActiveMessageCount"`
-	Scheduled  int64  `xml:"CountDetails>ScheduledMessageCount"`
-	DeadLetter int64  `xml:"CountDetails>DeadLetterMessageCount"`
+	Status, EntityAvailabilityStatus string
+	RequiresSession                  bool
+	AutoDeleteOnIdle                 string
+	CreatedAt, UpdatedAt, AccessedAt string
+	CountDetails                     *struct {
+		// ActiveMessageCount is text, as an empty element would decode to the number 0.
+		ActiveMessageCount                            string
+		ScheduledMessageCount, DeadLetterMessageCount int64
+	}
+}
+
+// decodeXML refuses a body with too many tags and attributes before it decodes any.
+func decodeXML(body []byte, target any) error {
+	nodes := bytes.Count(body, []byte("<")) + bytes.Count(body, []byte("="))
+	if nodes > scalers.MaxReplyItems {
+		return fmt.Errorf("the reply is over the limit of %d tags and attributes", scalers.MaxReplyItems)
+	}
+	var memory scalers.Reply
+	defer memory.Release()
+	if err := memory.Grow(len(body) + nodes*nodeBytes); err != nil {
+		return err
+	}
+	if err := xml.Unmarshal(body, target); err != nil {
+		return fmt.Errorf("the reply is not XML: %w", err)
+	}
+	return nil
 }
 
 // parseEntities returns the entity of an entry, or those of a feed.
 func parseEntities(body []byte) ([]entity, error) {
 	var doc document
-	if err := xml.Unmarshal(body, &doc); err != nil {
-		return nil, fmt.Errorf("the reply is not XML: %w", err)
+	if err := decodeXML(body, &doc); err != nil {
+		return nil, err
 	}
 	switch {
 	case doc.XMLName.Local == "entry":
@@ -66,9 +97,15 @@ func parseEntities(body []byte) ([]entity, error) {
 
 func (d document) entity() entity {
 	e := entity{name: d.Title, isTopic: d.Topic != nil}
-	if found := cmp.Or(d.Queue, d.Subscription); found != nil {
-		e.status, e.scheduled, e.deadLetter = found.Status, found.Scheduled, found.DeadLetter
-		if n, err := strconv.ParseUint(strings.TrimSpace(found.Active), 10, 63); err == nil {
+	found := cmp.Or(d.Queue, d.Subscription)
+	if found == nil {
+		return e
+	}
+	e.described, e.status, e.limited = true, found.Status, found.EntityAvailabilityStatus == "Limited"
+	e.sessions, e.autoDelete, e.used = found.RequiresSession, found.AutoDeleteOnIdle, latest(found.CreatedAt, found.UpdatedAt, found.AccessedAt)
+	if counts := found.CountDetails; counts != nil {
+		e.detailed, e.scheduled, e.deadLetter = true, counts.ScheduledMessageCount, counts.DeadLetterMessageCount
+		if n, err := strconv.ParseUint(strings.TrimSpace(counts.ActiveMessageCount), 10, 63); err == nil {
 			e.active = scalers.Known(float64(n))
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
@@ -38,11 +39,11 @@ func combine(entities []entity, operation string) (scalers.Sample, error) {
 	var all, receivable []float64
 	var disabled []entity
 	for _, e := range entities {
-		if e.isTopic {
-			return scalers.Sample{}, fmt.Errorf("%.260q is a topic; give it as topicName, with a subscriptionName", e.name)
+		if err := e.check(); err != nil {
+			return scalers.Sample{}, err
 		}
-		if !e.active.Known {
-			return scalers.Sample{}, fmt.Errorf("the reply has no ActiveMessageCount for %.260q", e.name)
+		if s.KeepAwake == "" && e.nearDeletion(time.Now()) {
+			s.KeepAwake = fmt.Sprintf("Service Bus deletes %.260s once it has been idle for %.40s (AutoDeleteOnIdle)", e.name, e.autoDelete)
 		}
 		part := scalers.Partition{Name: e.name, Backlog: e.active.Value, Note: e.leftOut()}
 		if e.disabled() {
@@ -59,10 +60,31 @@ func combine(entities []entity, operation string) (scalers.Sample, error) {
 	if len(disabled) > 1 {
 		s.Notes = append(s.Notes, fmt.Sprintf("In all, %d of the %d matches are disabled.", len(disabled), len(entities)))
 	}
+	if i := slices.IndexFunc(entities, func(e entity) bool { return e.sessions }); i >= 0 {
+		s.Notes = append(s.Notes, fmt.Sprintf("%s requires sessions. Each session serves one receiver at a time, so replicas beyond the number of "+
+			"sessions do not help. The management API does not tell that number; set maxReplicaCount to it.", entities[i].name))
+	}
 	if len(disabled) == len(entities) {
 		s.MaxConsumers = scalers.Known(1)
 	}
 	return s, nil
+}
+
+// check says why the entity's count cannot be used, or returns nil.
+func (e entity) check() error {
+	switch {
+	case e.isTopic:
+		return fmt.Errorf("%.260q is a topic; give it as topicName, with a subscriptionName", e.name)
+	case !e.described:
+		return fmt.Errorf("the reply has an entry without content for %.260q", e.name)
+	case !e.detailed:
+		return fmt.Errorf("the reply has no ActiveMessageCount for %.260q: %w", e.name, errNoDetails)
+	case !e.active.Known:
+		return fmt.Errorf("the reply has no ActiveMessageCount for %.260q", e.name)
+	case e.limited:
+		return fmt.Errorf("the count of %.260q may be incomplete: its EntityAvailabilityStatus is Limited, so a partition is unavailable", e.name)
+	}
+	return nil
 }
 
 func (e entity) disabled() bool { return e.status == "Disabled" || e.status == "ReceiveDisabled" }

@@ -12,8 +12,9 @@ import (
 const segment = `\.*[A-Za-z0-9_~-][A-Za-z0-9_~.-]*`
 
 var (
-	entityPath       = regexp.MustCompile(`^` + segment + `(/` + segment + `)*$`)
-	subscriptionName = regexp.MustCompile(`^` + segment + `$`)
+	entityPath = regexp.MustCompile(`^` + segment + `(/` + segment + `)*$`)
+	// JMS calls its subscriptions name$client$D.
+	subscriptionName = regexp.MustCompile(`^` + segment + `(\$[A-Za-z0-9_~.:-]*)*$`)
 )
 
 type config struct {
@@ -26,7 +27,13 @@ type config struct {
 	Operation    string  `key:"operation" default:"sum" enum:"sum,avg,max"`
 }
 
-// A selection is the Source: a queue, a topic's subscription, or a pattern for either.
+// A source is a selection, and the state that lasts from read to read.
+type source struct {
+	selection
+	hold hold
+}
+
+// A selection is a queue, a topic's subscription, or a pattern for either.
 type selection struct {
 	// topic is empty for queues.
 	topic, name string
@@ -48,12 +55,17 @@ func (s selection) String() string {
 
 func (c config) Trigger(connection) (scalers.Trigger, error) {
 	s, err := c.selection()
-	return scalers.Trigger{
-		Source:        s,
+	trigger := scalers.Trigger{
+		Source:        &source{selection: s},
 		Metrics:       []scalers.Metric{{Name: "servicebus-messages", Target: c.Target, Activation: c.Activation}},
 		NoRatesReason: "Service Bus tells no totals or rates",
 		OnDemand:      true,
-	}, err
+	}
+	if s.pattern {
+		// A trigger that is polled rarely finds no earlier listing to stand in.
+		trigger.Timeout = listTimeout
+	}
+	return trigger, err
 }
 
 func (c config) selection() (selection, error) {

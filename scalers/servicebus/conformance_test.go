@@ -36,17 +36,35 @@ func TestConformance(t *testing.T) {
 				all["connectionFromEnv"] = strings.Replace(n.ConnectionString(), old, with, 1)
 				return all
 			}
-			scalertest.Run(t, scalertest.Harness{
-				Scaler: Scalers()[0],
-				NewQueue: func(*testing.T) scalertest.Queue {
-					path, more := locate(rand.Text())
-					var e servicebustest.Entity
+			add := func(e servicebustest.Entity) (path string, all keys) {
+				path, more := locate(rand.Text())
+				n.Set(path, e)
+				return path, keysFor(n, more)
+			}
+			newQueue := func(*testing.T) scalertest.Queue {
+				var e servicebustest.Entity
+				path, all := add(e)
+				return scalertest.Queue{Keys: all, Add: func(_ *testing.T, count int) {
+					e.Active += count
 					n.Set(path, e)
-					return scalertest.Queue{Keys: keysFor(n, more), Add: func(_ *testing.T, count int) {
-						e.Active += count
-						n.Set(path, e)
-					}}
+				}}
+			}
+			odd := func(e servicebustest.Entity) func(*testing.T) keys {
+				return func(*testing.T) keys {
+					_, all := add(e)
+					return all
+				}
+			}
+			scalertest.Run(t, scalertest.Harness{
+				Scaler:   Scalers()[0],
+				NewQueue: newQueue,
+				Distant: func(t *testing.T, relay func(string) string) scalertest.Queue {
+					queue := newQueue(t)
+					queue.Keys["connectionFromEnv"] = strings.Replace(n.ConnectionString(), n.Host, relay(n.Host), 1)
+					return queue
 				},
+				Slow:     odd(servicebustest.Entity{Silent: true}),
+				Flood:    odd(servicebustest.Entity{Flood: true}),
 				Missing:  func(*testing.T) keys { return keysFor(n, missing) },
 				At:       func(address string) keys { return changed(n.Host, address) },
 				BadLogin: func(*testing.T) keys { return changed(servicebustest.Key, "d3Jvbmc=") },

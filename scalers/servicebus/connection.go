@@ -18,6 +18,7 @@ import (
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 	"github.com/backlog-scaler/backlog-scaler/scalers/internal/azureauth"
 	"github.com/backlog-scaler/backlog-scaler/scalers/internal/bearer"
+	"github.com/backlog-scaler/backlog-scaler/scalers/internal/bodylimit"
 )
 
 // audience is what Entra ID calls Service Bus, in every cloud.
@@ -115,7 +116,8 @@ func (c connection) Connect(context.Context, *slog.Logger) (scalers.Client, erro
 	}
 	cl := &client{http: scalers.NewHTTPClient(tlsConfig), keyEntity: c.setting("EntityPath")}
 	options := &admin.ClientOptions{ClientOptions: azcore.ClientOptions{
-		Transport: cl.http,
+		Transport:       bodylimit.Client(cl.http, maxReply),
+		PerCallPolicies: []policy.Policy{intercept{}},
 		// One quick retry. Throttling, a 429 or 503, is left to the server's back-off.
 		Retry: policy.RetryOptions{
 			MaxRetries: 1, RetryDelay: 100 * time.Millisecond, MaxRetryDelay: 300 * time.Millisecond,

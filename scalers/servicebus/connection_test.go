@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/internal/proxytest"
 	fake "github.com/backlog-scaler/backlog-scaler/scalers/servicebus/servicebustest"
 )
 
@@ -81,6 +82,13 @@ func TestWorkloadIdentity(t *testing.T) {
 	assert.EqualValues(t, 1, logins.Load())
 }
 
+func TestServiceBusIsReachedThroughTheProxy(t *testing.T) {
+	n := fake.New(t)
+	n.Set("jobs", fake.Entity{Active: 3})
+	proxied := strings.Replace(n.ConnectionString(), n.Host, proxytest.Start(t).Tunnel("bus", n.Host), 1)
+	assert.InDelta(t, 3, probe(t, n, keys{"queueName": "jobs", "connectionFromEnv": proxied, "tlsSkipVerify": "true"}).MustRead().Value, 0)
+}
+
 func TestASilentLoginServiceDoesNotHoldARead(t *testing.T) {
 	c, source := withServerIdentity(t, fake.New(t), func(http.ResponseWriter, *http.Request) { <-t.Context().Done() })
 	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
@@ -122,6 +130,8 @@ func TestWrongKeys(t *testing.T) {
 		"needs useRegex":                        {"queueName": "jobs-.*"},
 		`"jobs?a=b" is not a Service Bus name`:  {"queueName": "jobs?a=b"},
 		`"a/../b" is not a Service Bus name`:    {"queueName": "a/../b"},
+		`"$Resources/Queues" is not`:            {"queueName": "$Resources/Queues"},
+		`"a$b/../c" is not`:                     {"queueName": "", "topicName": "events", "subscriptionName": "a$b/../c"},
 		`topicName: "ev.*" is not`:              {"queueName": "", "topicName": "ev.*", "subscriptionName": ".*", "useRegex": "true"},
 		"queueName: error parsing regexp":       {"queueName": "jobs(", "useRegex": "true"},
 		"connection: must look like":            {"connectionFromEnv": "SharedAccessKey=the-secret-key"},

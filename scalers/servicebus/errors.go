@@ -1,7 +1,6 @@
 package servicebus
 
 import (
-	"encoding/xml"
 	"errors"
 	"fmt"
 	"net/http"
@@ -30,7 +29,7 @@ var (
 // the entity that the key was made for, which fails just as a wrong key does.
 func replyError(reply *http.Response, body []byte, keyFits bool) error {
 	var failure struct{ Detail string }
-	_ = xml.Unmarshal(body, &failure) // a gateway's page has no detail
+	_ = decodeXML(body, &failure) // a gateway's page has no detail
 	detail := trackingID.ReplaceAllString(failure.Detail, "")
 	err := fmt.Errorf("HTTP %d from Service Bus: %.300q", reply.StatusCode, detail)
 	switch code := reply.StatusCode; {

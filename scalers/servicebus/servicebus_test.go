@@ -3,8 +3,11 @@ package servicebus
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -134,7 +137,7 @@ func TestPatternsShareAListing(t *testing.T) {
 	later, err := c.Read(t.Context(), sources[0])
 	require.NoError(t, err)
 	assert.Positive(t, later.Delay)
-	assert.Equal(t, 2, n.Requests(), "one page, and the empty one that ends the listing")
+	assert.Equal(t, 2, n.Requests(), "one page, and the one with nothing new that ends the listing")
 }
 
 func TestWhatIsNotThereIsAnError(t *testing.T) {
@@ -201,6 +204,128 @@ func TestFaults(t *testing.T) {
 			assert.Equal(t, c.requests, n.Requests())
 		})
 	}
+}
+
+func TestADeletionBetweenPagesHidesNoOtherEntity(t *testing.T) {
+	for _, deletions := range []int{1, 2, 60, 99} {
+		n := fake.New(t)
+		var doomed []string
+		for i := range deletions {
+			doomed = append(doomed, fmt.Sprint("a-", i))
+			n.Set(doomed[i], fake.Entity{})
+		}
+		for i := range 130 {
+			n.Set(fmt.Sprint("jobs-", i), fake.Entity{Active: 1})
+		}
+		n.DeleteAfterNextPage(doomed...)
+		assert.InDelta(t, 130, probe(t, n, queues("jobs-.*", "sum")).MustRead().Value, 0, deletions)
+	}
+}
+
+func TestAnUnavailablePartitionIsAnError(t *testing.T) {
+	n := fake.New(t)
+	n.Set("jobs", fake.Entity{Limited: true})
+	n.Set("mail", fake.Entity{Active: 4})
+	for _, more := range []keys{jobs, queues(".*", "sum")} {
+		_, err := probe(t, n, more).Read()
+		assert.ErrorContains(t, err, "a partition is unavailable")
+	}
+	assert.InDelta(t, 4, probe(t, n, queues("m.*", "sum")).MustRead().Value, 0)
+}
+
+func TestSessionsAreRemarkedOn(t *testing.T) {
+	n := fake.New(t)
+	n.Set("jobs", fake.Entity{Active: 620, RequiresSession: true})
+	n.Set(billingPath, fake.Entity{Active: 620, RequiresSession: true})
+	n.Set("mail", fake.Entity{Active: 620})
+	for _, more := range []keys{jobs, billing, queues(".*", "max")} {
+		assert.Contains(t, probe(t, n, more).MustRead().Sample.Notes[0], "requires sessions")
+	}
+	assert.Empty(t, probe(t, n, keys{"queueName": "mail"}).MustRead().Sample.Notes)
+}
+
+func TestAnEntityThatWouldBeDeletedKeepsAReplica(t *testing.T) {
+	const day = 24 * time.Hour
+	n := fake.New(t)
+	for _, c := range []struct {
+		autoDelete string
+		idle       time.Duration
+		want       int
+	}{
+		{"", 1000 * day, 0},
+		{"PT5M", 0, 1},
+		{"P7DT12H", 0, 1},
+		{"P14D", day, 0},
+		{"P14D", 8 * day, 1},
+		{"P427D", 400 * day, 0},
+		{"P1Y2M", 300 * day, 0},
+		{"soon", 0, 1},
+	} {
+		e := fake.Entity{AutoDeleteOnIdle: c.autoDelete, AccessedAt: time.Now().Add(-c.idle)}
+		n.Set("jobs", e)
+		n.Set(billingPath, e)
+		for _, more := range []keys{jobs, billing, queues(".*", "sum")} {
+			assert.Equal(t, c.want, probe(t, n, more).MustRead().Replicas, "%v %v", c, more)
+		}
+	}
+}
+
+func TestSubscriptionsThatJMSMakes(t *testing.T) {
+	n := fake.New(t)
+	for _, name := range []string{"name$client$D", "name$$ND", "name$ID:7f.1-a$D"} {
+		n.Set("events/Subscriptions/"+name, fake.Entity{Active: 3})
+		assert.InDelta(t, 3, probe(t, n, keys{"topicName": "events", "subscriptionName": name}).MustRead().Value, 0)
+	}
+}
+
+func TestAReplyWithoutCountDetailsIsThrottling(t *testing.T) {
+	n := fake.New(t)
+	n.Set("jobs", fake.Entity{Active: 9, Without: "CountDetails"})
+	for _, more := range []keys{jobs, queues("j.*", "sum")} {
+		p := probe(t, n, more)
+		_, err := p.Read()
+		var throttled *scalers.ThrottledError
+		require.ErrorAs(t, err, &throttled)
+		assert.Equal(t, firstHold, throttled.RetryAfter)
+
+		requests := n.Requests()
+		_, err = p.Read()
+		assert.ErrorContains(t, err, "Service Bus throttles the namespace")
+		assert.Equal(t, requests, n.Requests())
+	}
+}
+
+func TestOnlyTheFirstReplyWithoutCountsPausesTheConnection(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var h hold
+		var asked, pauses []int
+		for second := range 300 {
+			if h.check() == nil {
+				asked = append(asked, second)
+				outcome := errNoDetails
+				if second == 190 {
+					outcome = nil
+				}
+				if _, ok := errors.AsType[*scalers.ThrottledError](h.record(outcome)); ok {
+					pauses = append(pauses, second)
+				}
+			}
+			time.Sleep(time.Second)
+		}
+		assert.Equal(t, []int{0, 10, 30, 70, 130, 190, 191, 201, 221, 261}, asked)
+		assert.Equal(t, []int{0, 191}, pauses)
+	})
+}
+
+func TestAFloodIsRefusedBeforeItIsDecoded(t *testing.T) {
+	n := fake.New(t)
+	n.Set("jobs", fake.Entity{Flood: true})
+	_, err := probe(t, n, jobs).Read()
+	assert.ErrorContains(t, err, "tags and attributes")
+
+	n.Fail(slices.Repeat([]fake.Fault{{Status: 400, Detail: strings.Repeat("x", maxReply)}}, 2)...)
+	_, err = probe(t, n, billing).Read()
+	assert.ErrorContains(t, err, "over the limit of 2048 KiB")
 }
 
 func FuzzParseEntities(f *testing.F) {

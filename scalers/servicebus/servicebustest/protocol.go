@@ -1,7 +1,6 @@
 package servicebustest
 
 import (
-	"cmp"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
@@ -10,38 +9,40 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 )
 
-const (
-	subscriptions = "/Subscriptions"
-	feed          = `<feed xmlns="http://www.w3.org/2005/Atom"><title type="text">%s</title>%s</feed>`
-	entry         = `<entry xmlns="http://www.w3.org/2005/Atom"><title type="text">%[1]s</title><content type="application/xml">` +
-		`<%[2]sDescription xmlns="http://schemas.microsoft.com/netservices/2010/10/servicebus/connect">` +
-		`<MessageCount>%[3]d</MessageCount><Status>%[4]s</Status><CreatedAt>2024-01-02T03:04:05.678Z</CreatedAt>` +
-		`<UpdatedAt>2024-01-02T03:04:05.678Z</UpdatedAt><AccessedAt>0001-01-01T00:00:00</AccessedAt>` +
-		`<CountDetails xmlns:d2p1="http://schemas.microsoft.com/netservices/2011/06/servicebus">` +
-		`<d2p1:ActiveMessageCount>%[5]d</d2p1:ActiveMessageCount><d2p1:DeadLetterMessageCount>%[6]d</d2p1:DeadLetterMessageCount>` +
-		`<d2p1:ScheduledMessageCount>%[7]d</d2p1:ScheduledMessageCount><d2p1:TransferMessageCount>0</d2p1:TransferMessageCount>` +
-		`<d2p1:TransferDeadLetterMessageCount>0</d2p1:TransferDeadLetterMessageCount></CountDetails></%[2]sDescription></content></entry>`
-)
+const subscriptions = "/Subscriptions"
 
 func (n *Namespace) serve(w http.ResponseWriter, r *http.Request) {
 	var body string
 	var fault Fault
-	n.with(func() { body, fault = n.answer(r) })
-	w.Header().Set("Content-Type", "application/atom+xml;charset=utf-8")
-	if fault.Status != 0 {
-		w.Header().Set("Retry-After", fault.RetryAfter)
-		w.WriteHeader(fault.Status)
-		body = fmt.Sprintf("<Error><Code>%d</Code><Detail>%s TrackingId:%d_G0, Timestamp:2024-01-02T03:04:05</Detail></Error>",
-			fault.Status, html.EscapeString(fault.Detail), time.Now().UnixNano())
+	var e Entity
+	n.with(func() {
+		e = n.entities[strings.TrimPrefix(r.URL.Path, "/")]
+		body, fault = n.answer(r)
+	})
+	switch {
+	case e.Silent:
+		<-r.Context().Done()
+		return
+	case e.Flood:
+		body = feed("Queues", strings.Repeat("<entry/>", 1<<17))
 	}
-	fmt.Fprint(w, body)
+	if fault.Status == 0 {
+		kind, _, _ := strings.Cut(body[1:], " ")
+		w.Header().Set("Content-Type", "application/atom+xml;type="+kind+";charset=utf-8")
+		fmt.Fprint(w, body)
+		return
+	}
+	w.Header().Set("Content-Type", "application/xml; charset=utf-8")
+	w.Header().Set("Retry-After", fault.RetryAfter)
+	w.WriteHeader(fault.Status)
+	fmt.Fprintf(w, "<Error><Code>%d</Code><Detail>%s TrackingId:%d_G0, SystemTracker:%s, Timestamp:2024-01-02T03:04:05</Detail></Error>",
+		fault.Status, html.EscapeString(fault.Detail), time.Now().UnixNano(), html.EscapeString(r.Host+":"+r.URL.Path))
 }
 
 func (n *Namespace) answer(r *http.Request) (string, Fault) {
@@ -62,17 +63,17 @@ func (n *Namespace) answer(r *http.Request) (string, Fault) {
 	e, found := n.entities[path]
 	switch topic, _, inTopic := strings.Cut(path, subscriptions); {
 	case found:
-		return render(path, e), Fault{}
+		return entry(path, e, false), Fault{}
 	case path == "$Resources/Queues":
 		return n.page("Queues", n.paths(func(p string) bool { return !strings.Contains(p, subscriptions) }), r), Fault{}
 	case len(n.subscriptionsOf(topic)) == 0:
-		return fmt.Sprintf(feed, "Publicly Listed Services", ""), Fault{}
+		return missing, Fault{}
 	case !inTopic:
-		return fmt.Sprintf(entry, topic, "Topic", 0, "Active", 0, 0, 0), Fault{}
+		return envelope(topic, "Topic", countDetails("d2p1", Entity{})+element("SubscriptionCount", len(n.subscriptionsOf(topic)))), Fault{}
 	case path == topic+subscriptions:
 		return n.page("Subscriptions", n.subscriptionsOf(topic), r), Fault{}
 	}
-	return "", Fault{Status: http.StatusNotFound, Detail: "Entity was not found."}
+	return "", Fault{Status: http.StatusNotFound, Detail: fmt.Sprintf("Entity '%s' was not found.", path)}
 }
 
 // refusal checks a login, and returns Service Bus's words if it will not do.
@@ -109,21 +110,14 @@ func (n *Namespace) paths(keep func(string) bool) []string {
 
 func (n *Namespace) page(title string, paths []string, r *http.Request) string {
 	skip, _ := strconv.Atoi(r.FormValue("$skip")) // 0 if absent
+	size := n.pageSize
+	if top, err := strconv.Atoi(r.FormValue("$top")); err == nil {
+		size = min(size, top)
+	}
 	var entries strings.Builder
-	for _, path := range paths[min(skip, len(paths)):min(skip+n.pageSize, len(paths))] {
-		entries.WriteString(render(path, n.entities[path]))
+	for _, path := range paths[min(skip, len(paths)):min(skip+size, len(paths))] {
+		entries.WriteString(entry(path, n.entities[path], true))
 	}
-	return fmt.Sprintf(feed, title, entries.String())
-}
-
-func render(path string, e Entity) string {
-	name, kind := path, "Queue"
-	if _, subscription, ok := strings.Cut(path, subscriptions+"/"); ok {
-		name, kind = subscription, "Subscription"
-	}
-	text := fmt.Sprintf(entry, name, kind, e.Active+e.DeadLetter+e.Scheduled, cmp.Or(e.Status, "Active"), e.Active, e.DeadLetter, e.Scheduled)
-	if e.Without != "" {
-		text = regexp.MustCompile(fmt.Sprintf(`<(d2p1:)?%[1]s[ >].*</(d2p1:)?%[1]s>`, e.Without)).ReplaceAllString(text, "")
-	}
-	return text
+	n.afterPage()
+	return feed(title, entries.String())
 }

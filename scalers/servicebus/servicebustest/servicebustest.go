@@ -1,5 +1,5 @@
 // Package servicebustest is a fake of Service Bus's Atom management API, written
-// from Microsoft's documentation and the SDK's source.
+// from Microsoft's documentation, the SDK's source and the shape of recorded replies.
 package servicebustest
 
 import (
@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/internal/testcert"
 )
@@ -27,6 +28,14 @@ type Entity struct {
 	Active, Scheduled, DeadLetter int
 	// Status is Active if empty.
 	Status string
+	// Limited says that a partition is unavailable.
+	Limited         bool
+	RequiresSession bool
+	// AutoDeleteOnIdle is a span such as PT5M, or never if empty. AccessedAt is the last use, if any.
+	AutoDeleteOnIdle string
+	AccessedAt       time.Time
+	// Silent leaves each request for the entity unanswered, and Flood answers with as many empty entries as fit in 1 MiB.
+	Silent, Flood bool
 	// Without names an element to leave out of replies.
 	Without string
 }
@@ -43,17 +52,18 @@ type Namespace struct {
 	// Host is host:port. CA is the PEM certificate to trust.
 	Host, CA string
 
-	mu       sync.Mutex
-	entities map[string]Entity
-	faults   []Fault
-	pageSize int
-	requests int
+	mu        sync.Mutex
+	entities  map[string]Entity
+	faults    []Fault
+	pageSize  int
+	requests  int
+	afterPage func()
 }
 
 // New starts an empty namespace.
 func New(t testing.TB) *Namespace {
 	ca := testcert.NewCA(t)
-	n := &Namespace{CA: ca.CertPEM, entities: map[string]Entity{}, pageSize: 100}
+	n := &Namespace{CA: ca.CertPEM, entities: map[string]Entity{}, pageSize: 100, afterPage: func() {}}
 	server := httptest.NewUnstartedServer(http.HandlerFunc(n.serve))
 	server.TLS = &tls.Config{Certificates: []tls.Certificate{ca.Issue(t, "namespace").Pair}}
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
@@ -70,6 +80,17 @@ func (n *Namespace) ConnectionString() string {
 
 // Set makes or replaces the entity at a path. A subscription brings its topic.
 func (n *Namespace) Set(path string, e Entity) { n.with(func() { n.entities[path] = e }) }
+
+// DeleteAfterNextPage removes entities once the next page of a listing has been served.
+func (n *Namespace) DeleteAfterNextPage(paths ...string) {
+	n.with(func() {
+		n.afterPage = sync.OnceFunc(func() {
+			for _, path := range paths {
+				delete(n.entities, path)
+			}
+		})
+	})
+}
 
 // Fail queues replies for the next requests. A zero Fault lets one through.
 func (n *Namespace) Fail(faults ...Fault) { n.with(func() { n.faults = append(n.faults, faults...) }) }
