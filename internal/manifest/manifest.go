@@ -60,7 +60,7 @@ func Read(r io.Reader) ([]Object, error) {
 		return nil, err
 	}
 	var objects []Object
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+	for decoder := yaml.NewDecoder(bytes.NewReader(AsYAML(text))); ; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return objects, nil
@@ -78,8 +78,9 @@ func collect(objects []Object, node *yaml.Node) ([]Object, error) {
 		return objects, nil
 	}
 	var head struct {
-		Kind  string    `yaml:"kind"`
-		Items yaml.Node `yaml:"items"`
+		APIVersion string    `yaml:"apiVersion"`
+		Kind       string    `yaml:"kind"`
+		Items      yaml.Node `yaml:"items"`
 	}
 	err := node.Decode(&head)
 	switch {
@@ -91,6 +92,10 @@ func collect(objects []Object, node *yaml.Node) ([]Object, error) {
 	case strings.HasSuffix(head.Kind, "List"):
 		for i := 0; i < len(head.Items.Content) && err == nil; i++ {
 			objects, err = collect(objects, head.Items.Content[i])
+		}
+	default:
+		if err = CheckKind(head.APIVersion, head.Kind); err != nil {
+			err = fmt.Errorf("line %d: %w", node.Line, err)
 		}
 	}
 	return objects, err
