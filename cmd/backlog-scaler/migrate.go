@@ -92,6 +92,9 @@ func (c migrateCommand) Run(streams console) error {
 	}
 	fmt.Fprintf(streams.err, "%d converted, %d left alone, %d of other types.\n",
 		counts[migrate.Converted], counts[migrate.LeftAlone], counts[migrate.NoScaler])
+	if n := counts[migrate.Updated]; n > 0 {
+		fmt.Fprintf(streams.err, "%d updated.\n", n)
+	}
 	if n := counts[migrate.Unreadable]; n > 0 {
 		return fmt.Errorf("%d of the documents could not be read, and are unchanged", n)
 	}
@@ -100,8 +103,11 @@ func (c migrateCommand) Run(streams console) error {
 
 func printFinding(w io.Writer, file string, finding migrate.Finding) {
 	outcome := "left alone"
-	if finding.Outcome == migrate.Converted {
+	switch finding.Outcome {
+	case migrate.Converted:
 		outcome = "converted"
+	case migrate.Updated:
+		outcome = "updated"
 	}
 	fmt.Fprintf(w, "%s:%d: %s: %s\n", file, finding.Line, finding.Subject, outcome)
 	for _, detail := range finding.Details {

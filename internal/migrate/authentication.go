@@ -5,12 +5,14 @@ import (
 	"fmt"
 
 	"github.com/backlog-scaler/backlog-scaler/internal/kube"
+	"github.com/backlog-scaler/backlog-scaler/internal/sentinel"
+	"github.com/backlog-scaler/backlog-scaler/internal/standin"
 )
 
 // An authentication is a TriggerAuthentication that was among the files.
 type authentication struct {
 	namespace string
-	// parameters has the value unknown for each that comes from a Secret or ConfigMap.
+	// parameters has the value standin.Hidden for each that comes from a Secret or ConfigMap.
 	parameters map[string]string
 	err        error
 }
@@ -24,7 +26,7 @@ func (m migration) learnAuthentications(documents []document) {
 				continue
 			}
 			a := authentication{namespace: o.namespace}
-			a.parameters, a.err = kube.Parameters(spec, func(_, _, _ string) (string, error) { return unknown, nil })
+			a.parameters, a.err = kube.Parameters(spec, func(_, _, _ string) (string, error) { return standin.Hidden, nil })
 			m.authentications[o.name] = append(m.authentications[o.name], a)
 		}
 	}
@@ -39,7 +41,7 @@ type login struct {
 
 // logins returns what a reference may stand for. There can be several, since
 // manifests often leave the namespace to the tool that applies them.
-func (m migration) logins(namespace string, ref *authenticationRef) ([]login, error) {
+func (m migration) logins(namespace string, ref *sentinel.AuthenticationRef) ([]login, error) {
 	switch {
 	case ref == nil || ref.Name == "":
 		return []login{{}}, nil

@@ -20,11 +20,14 @@ type builtIn struct {
 	optionalTarget string
 	// adjust deals with keys that the scaler would refuse, or would read where the built-in does not.
 	adjust func(*changes)
+	// keepCount leaves out work in flight where the built-in does. Without it, the
+	// built-in counts that work too, or the user's query decides.
+	keepCount func(*changes) error
 }
 
 var (
-	redisList   = builtIn{readsUnsafeSsl: true, readsEnableTLS: true, defaults: map[string]string{"listLength": "5"}}
-	redisStream = builtIn{readsUnsafeSsl: true, readsEnableTLS: true, adjust: adjustRedisStream}
+	redisList   = builtIn{readsUnsafeSsl: true, readsEnableTLS: true, keepCount: keepListCount, defaults: map[string]string{"listLength": "5"}}
+	redisStream = builtIn{readsUnsafeSsl: true, readsEnableTLS: true, keepCount: keepStreamCount, adjust: adjustRedisStream}
 )
 
 var builtIns = map[string]builtIn{
@@ -35,7 +38,7 @@ var builtIns = map[string]builtIn{
 		defaults:   map[string]string{"lagThreshold": "10"},
 		replacedBy: map[string]string{"natsServerMonitoringEndpoint": "natsServers", "useHttps": "natsServers"},
 	},
-	"rabbitmq": {readsUnsafeSsl: true, urlKey: "host", defaults: map[string]string{
+	"rabbitmq": {readsUnsafeSsl: true, urlKey: "host", keepCount: keepRabbitMQCount, defaults: map[string]string{
 		"protocol": "auto", "operation": "sum",
 	}},
 	"redis":                  redisList,
@@ -48,7 +51,7 @@ var builtIns = map[string]builtIn{
 	"prometheus": {readsUnsafeSsl: true, urlKey: "serverAddress", defaults: map[string]string{
 		"ignoreNullValues": "true",
 	}},
-	"aws-sqs-queue": {cloud: true, defaults: map[string]string{
+	"aws-sqs-queue": {cloud: true, keepCount: keepSQSCount, defaults: map[string]string{
 		"queueLength": "5", "scaleOnInFlight": "true", "scaleOnDelayed": "false",
 	}},
 	"azure-servicebus": {cloud: true, defaults: map[string]string{"messageCount": "5", "operation": "sum"}},

@@ -8,6 +8,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/backlog-scaler/backlog-scaler/internal/sentinel"
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
 
@@ -22,34 +23,34 @@ const (
 )
 
 var (
-	errNoScaler = errors.New("the server has no scaler of this type")
-	errTemplate = errors.New("it is a template; run migrate on the rendered output, and make the same changes in the template")
+	errNoScaler   = errors.New("the server has no scaler of this type")
+	errNoSentinel = errors.New("its object needs a sentinel first")
+	errTemplate   = errors.New("it is a template; run migrate on the rendered output, and make the same changes in the template")
 )
+
+const noPushUnderFormula = "its type is external, since a pushed message would wake the workload whatever the formula says"
 
 // A trigger is an item of spec.triggers.
 type trigger struct {
-	Type              string             `yaml:"type"`
-	MetricType        string             `yaml:"metricType"`
-	Metadata          map[string]string  `yaml:"metadata"`
-	AuthenticationRef *authenticationRef `yaml:"authenticationRef"`
-	// inFormula says that the object scales on a formula, and not on the trigger's own target.
-	inFormula bool
+	sentinel.Trigger `yaml:",inline"`
+	MetricType       string `yaml:"metricType"`
 }
 
-type authenticationRef struct {
-	Name string `yaml:"name"`
-	Kind string `yaml:"kind"`
+// hasFormula reports whether the object scales on a formula, and not on its triggers' own targets.
+func (o object) hasFormula() bool {
+	formula := follow(o.node, "spec", "advanced", "scalingModifiers", "formula")
+	return formula != nil && formula.Tag != "!!null" && (formula.Value != "" || isTemplate(formula))
 }
 
-// trigger puts the edits that convert one trigger in e, and returns things to
-// know. An error says why it must be left alone.
-func (m migration) trigger(o object, node *yaml.Node, e *editor) ([]string, error) {
-	i := slices.IndexFunc(m.Scalers, func(s scalers.Scaler) bool { return s.Type() == textAt(resolve(node), "type") })
+// convert puts the edits that convert one trigger in e and the result in after, and
+// returns things to know. An error says why it must be left alone.
+func (m migration) convert(o object, node *yaml.Node, e *editor, after *trigger) ([]string, error) {
+	i := slices.IndexFunc(m.Scalers, func(s scalers.Scaler) bool { return s.Type() == textAt(node, "type") })
 	var t trigger
 	switch {
-	case isTemplate(node):
+	case isTemplate(node), i >= 0 && isTemplate(follow(o.node, "spec", "scalingStrategy")):
 		return nil, errTemplate
-	case o.shared && i >= 0, isShared(node) && (i >= 0 || at(resolve(node), "type") == nil):
+	case o.shared && i >= 0, isShared(node) && i >= 0:
 		return nil, errShared
 	case i < 0:
 		return nil, errNoScaler
@@ -68,8 +69,7 @@ func (m migration) trigger(o object, node *yaml.Node, e *editor) ([]string, erro
 	if logins[0].unseen && (builtIns[t.Type].cloud || t.Metadata["awsRegion"] != "") {
 		return nil, fmt.Errorf("TriggerAuthentication %q may be a pod identity, which the server cannot use; add its manifest to the input", t.AuthenticationRef.Name)
 	}
-	t.inFormula = textAt(o.node, "spec", "advanced", "scalingModifiers", "formula") != ""
-	changes, err := plan(m.Scalers[i], t, logins[0], m.Set[t.Type])
+	changes, err := plan(m.Scalers[i], o, t, logins[0], m.Set[t.Type])
 	if err != nil {
 		return nil, err
 	}
@@ -79,35 +79,57 @@ func (m migration) trigger(o object, node *yaml.Node, e *editor) ([]string, erro
 		}
 	}
 
-	m.edit(e, o, node, t, changes)
+	edited := m.edit(e, o, node, t, &changes)
+	if err := e.finish(); err != nil {
+		return nil, err
+	}
+	*after = edited
 	if logins[0].unseen {
 		changes.notes = append(changes.notes, fmt.Sprintf("TriggerAuthentication %q is not in the input, so it was not checked: "+
 			"it may use only secretTargetRef, configMapTargetRef and oauth2", t.AuthenticationRef.Name))
 	}
-	return changes.notes, e.finish()
+	return changes.notes, nil
 }
 
 // isTemplate finds {{ }}, in text or parsed as a mapping whose key is a mapping.
 func isTemplate(node *yaml.Node) bool {
-	return strings.Contains(node.Value, "{{") ||
+	return node != nil && (strings.Contains(node.Value, "{{") ||
 		node.Kind == yaml.MappingNode && len(node.Content) > 0 && node.Content[0].Kind == yaml.MappingNode ||
-		slices.ContainsFunc(node.Content, isTemplate)
+		slices.ContainsFunc(node.Content, isTemplate))
 }
 
-// edit turns the changes into edits of the trigger's text.
-func (m migration) edit(e *editor, o object, node *yaml.Node, t trigger, c changes) {
-	if o.kind == scaledJob { // KEDA opens no stream for a ScaledJob
-		e.set(at(node, "type"), external)
-	} else {
-		e.set(at(node, "type"), externalPush)
+// edit turns the changes into edits of the trigger's text, and returns the trigger as it then is.
+func (m migration) edit(e *editor, o object, node *yaml.Node, t trigger, c *changes) trigger {
+	after := trigger{Trigger: sentinel.Trigger{Type: externalPush, Name: t.Name, Metadata: c.metadata}}
+	switch {
+	case o.kind == scaledJob: // KEDA opens no stream for a ScaledJob
+		after.Type = external
+	case o.hasFormula():
+		after.Type, c.notes = external, append(c.notes, noPushUnderFormula)
 	}
+	e.set(at(node, "type"), after.Type)
 
-	metadata := at(node, "metadata")
-	added := []pair{{key: "scalerAddress", value: m.ScalerAddress}, {key: "scalerType", value: t.Type}}
+	link := []pair{{key: "scalerAddress", value: m.ScalerAddress}, {key: "scalerType", value: t.Type}}
 	if ref := t.AuthenticationRef; ref != nil && ref.Name != "" {
-		added = append(added, pair{key: "triggerAuthentication", value: ref.Name})
+		link = append(link, pair{key: "triggerAuthentication", value: ref.Name})
 	}
-	e.insert(metadata, node.Content[indexOf(node, "metadata")], append(added, c.added...)...)
+	for _, p := range link {
+		c.metadata[p.key] = p.value
+	}
+	c.added = append(link, c.added...)
+	editKeys(e, node, t, *c)
+
+	m.editAuthenticationRef(e, node)
+	if m.ClusterAuthentication != "" {
+		after.AuthenticationRef = &sentinel.AuthenticationRef{Name: m.ClusterAuthentication, Kind: clusterTriggerAuthentication}
+	}
+	return after
+}
+
+// editKeys makes the changes to a trigger's metadata.
+func editKeys(e *editor, node *yaml.Node, t trigger, c changes) {
+	metadata := at(node, "metadata")
+	e.insert(metadata, node.Content[indexOf(node, "metadata")], c.added...)
 	e.remove(metadata, c.removed...)
 	for old, key := range c.renamed {
 		e.set(metadata.Content[indexOf(metadata, old)], key)
@@ -115,7 +137,6 @@ func (m migration) edit(e *editor, o object, node *yaml.Node, t trigger, c chang
 			e.set(at(metadata, old), c.metadata[key])
 		}
 	}
-	m.editAuthenticationRef(e, node)
 }
 
 // editAuthenticationRef points authenticationRef at KEDA's client certificate,

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/backlog-scaler/backlog-scaler/internal/manifest"
 )
 
 // A document is the bytes of a file from one "---" to the next. Each is parsed
@@ -24,6 +26,7 @@ type document struct {
 var (
 	separator = regexp.MustCompile(`(?m)^---(?:\s|$)`)
 	scalable  = regexp.MustCompile(`Scaled(?:Object|Job)`)
+	relevant  = regexp.MustCompile(scalable.String() + `|TriggerAuthentication|apiVersion\W+keda\.sh`)
 )
 
 // split cuts a file into documents, and parses those that may matter.
@@ -32,7 +35,7 @@ func split(file []byte) []document {
 	start, lines := 0, 0
 	for _, match := range append(separator.FindAllIndex(file, -1), []int{len(file)}) {
 		d := document{source: file[start:match[0]], linesBefore: lines}
-		if scalable.Match(d.source) || bytes.Contains(d.source, []byte(triggerAuthentication)) {
+		if relevant.Match(d.source) {
 			d.roots, d.err = parse(d.source)
 		}
 		documents = append(documents, d)
@@ -43,7 +46,7 @@ func split(file []byte) []document {
 
 func parse(source []byte) ([]*yaml.Node, error) {
 	var roots []*yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(source)); ; {
+	for decoder := yaml.NewDecoder(bytes.NewReader(manifest.AsYAML(source))); ; {
 		var node yaml.Node
 		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
 			return roots, nil
@@ -117,12 +120,32 @@ func at(node *yaml.Node, path ...string) *yaml.Node {
 	return node
 }
 
-// textAt returns the text of the scalar at a path of keys, or "".
+// follow is at for reading: it sees through aliases and merges, as Kubernetes does.
+func follow(node *yaml.Node, path ...string) *yaml.Node {
+	node = resolve(node)
+	for _, key := range path {
+		next := at(node, key)
+		if next == nil && indexOf(node, "<<") >= 0 {
+			var merged map[string]yaml.Node
+			_ = node.Decode(&merged) // it keeps the entries that it can read
+			if value, ok := merged[key]; ok {
+				next = &value
+			}
+		}
+		if next == nil {
+			return nil
+		}
+		node = resolve(next)
+	}
+	return node
+}
+
+// textAt returns the text of the scalar that follow finds, or "".
 func textAt(node *yaml.Node, path ...string) string {
-	if node = at(node, path...); node == nil {
+	if node = follow(node, path...); node == nil {
 		return ""
 	}
-	return resolve(node).Value
+	return node.Value
 }
 
 func resolve(node *yaml.Node) *yaml.Node {

@@ -86,6 +86,12 @@ func (e *editor) insert(mapping, after *yaml.Node, pairs ...pair) {
 	})
 }
 
+// merge takes over the changes that another editor of the same text has gathered.
+func (e *editor) merge(other editor) {
+	e.splices = append(e.splices, other.splices...)
+	e.mutations = append(e.mutations, other.mutations...)
+}
+
 // lineStart returns what starts a new line in the column of key.
 func (e *editor) lineStart(key *yaml.Node) string {
 	return e.text.newline + strings.Repeat(" ", key.Column-1)
@@ -182,8 +188,17 @@ func (e *editor) apply() ([]byte, error) {
 
 // sameTree reports whether two nodes say the same, whatever their layout.
 func sameTree(a, b *yaml.Node) bool {
-	return a.Kind == b.Kind && a.Value == b.Value && a.Tag == b.Tag && a.Anchor == b.Anchor &&
+	return a.Kind == b.Kind && content(a) == content(b) && a.Tag == b.Tag && a.Anchor == b.Anchor &&
 		slices.EqualFunc(a.Content, b.Content, sameTree)
+}
+
+// content is a node's value, less the line breaks that end a block of text. Those
+// change with the lines that follow it, and KEDA and the server both drop them.
+func content(node *yaml.Node) string {
+	if node.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0 {
+		return strings.TrimRight(node.Value, "\n")
+	}
+	return node.Value
 }
 
 var (

@@ -16,6 +16,8 @@ type changes struct {
 	// metadata is the keys afterwards.
 	metadata map[string]string
 	login    login
+	// strategy is the ScaledJob's, for the notes.
+	strategy string
 	added    []pair
 	removed  []string
 	renamed  map[string]string
@@ -73,7 +75,7 @@ func (c *changes) move(old, key, on string, read bool) error {
 }
 
 // plan works out the keys that make the scaler do what the built-in did.
-func plan(scaler scalers.Scaler, t trigger, l login, set map[string]string) (changes, error) {
+func plan(scaler scalers.Scaler, o object, t trigger, l login, set map[string]string) (changes, error) {
 	b := builtIns[t.Type]
 	c := changes{metadata: maps.Clone(t.Metadata), login: l, renamed: map[string]string{}}
 	err := errors.Join(
@@ -97,19 +99,24 @@ func plan(scaler scalers.Scaler, t trigger, l login, set map[string]string) (cha
 			c.remove(key, "since the server uses "+other)
 		}
 	}
-	if b.optionalTarget != "" && t.inFormula && !c.given(b.optionalTarget) {
+	if b.optionalTarget != "" && o.hasFormula() && !c.given(b.optionalTarget) {
 		c.add(b.optionalTarget, "1", "which the server needs, though the formula's target is the one that counts")
 	}
 	if b.adjust != nil {
 		b.adjust(&c)
 	}
-	if slices.ContainsFunc([]string{"tlsSkipVerify", "ca", "cert", "Cert", "key"}, c.given) && !c.given("tls") && b.hasPlainLink(c.metadata, l) {
+	switch {
+	case !slices.ContainsFunc([]string{"tlsSkipVerify", "ca", "cert", "Cert", "key"}, c.given) || c.given("tls"):
+	case b.hasPlainLink(c.metadata, l):
 		c.add("tls", "disable", "to keep it off as the built-in did, despite the other TLS keys")
+	case b.urlKey != "" && c.seen(b.urlKey) == "":
+		c.notes = append(c.notes, fmt.Sprintf("%s cannot be seen: unless its URL asks for TLS, add tls: disable, or the server will refuse the other TLS keys", b.urlKey))
 	}
 	for _, key := range scaler.Keys() {
 		if old, ok := b.defaults[key.Name]; ok && key.Default != "" && key.Default != old && !c.given(key.Name) && !slices.ContainsFunc(key.Aliases, c.given) {
 			c.add(key.Name, old, fmt.Sprintf("to keep the built-in's default of %s; the server's is %s", old, key.Default))
 		}
 	}
-	return c, nil
+	err = c.keepJobs(b, o.strategy())
+	return c, err
 }

@@ -13,6 +13,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/backlog-scaler/backlog-scaler/internal/manifest"
+	"github.com/backlog-scaler/backlog-scaler/internal/sentinel"
 	"github.com/backlog-scaler/backlog-scaler/internal/yamlhint"
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
@@ -41,15 +43,17 @@ const (
 	LeftAlone
 	// Unreadable documents are not YAML.
 	Unreadable
+	// Updated triggers already called the server, and updated objects have gained a sentinel.
+	Updated
 )
 
-// A Finding is the outcome for one trigger, or for a whole document.
+// A Finding is the outcome for one trigger, one object or a whole document.
 type Finding struct {
 	// Line is in the original file.
 	Line    int
 	Subject string
 	Outcome Outcome
-	// Details are the reasons for the outcome or, after Converted, things to know.
+	// Details are the reasons for the outcome or, after an edit, things to know.
 	Details []string
 }
 
@@ -102,6 +106,8 @@ func (m migration) document(d document) ([]byte, []Finding) {
 	for o := range d.objects() {
 		if o.kind == scaledObject || o.kind == scaledJob {
 			findings = append(findings, m.object(o, &all)...)
+		} else if err := manifest.CheckKind(textAt(o.node, "apiVersion"), o.kind); err != nil {
+			findings = append(findings, Finding{o.node.Line, o.String(), LeftAlone, reasons(err)})
 		}
 	}
 	if len(all.splices) == 0 {
@@ -112,12 +118,7 @@ func (m migration) document(d document) ([]byte, []Finding) {
 			return source, findings
 		}
 	}
-	for i, f := range findings {
-		if f.Outcome == Converted {
-			findings[i].Outcome, findings[i].Details = LeftAlone, reasons(errLayout)
-		}
-	}
-	return d.source, findings
+	return d.source, undo(findings, errLayout)
 }
 
 // object converts what it can of an object's triggers, and adds the edits to all.
@@ -133,25 +134,66 @@ func (m migration) object(o object, all *editor) []Finding {
 	}
 	o.shared = o.shared || spec.Anchor != "" || triggers.Anchor != ""
 
+	edits := editor{text: all.text}
 	var findings []Finding
+	var result []sentinel.Trigger
 	for i, node := range triggers.Content {
-		builtIn := textAt(resolve(node), "type")
-		if builtIn == external || builtIn == externalPush {
-			continue
+		t, finding := m.trigger(o, node, &edits)
+		if result = append(result, t.Trigger); finding != nil {
+			finding.Subject = fmt.Sprintf("%s, trigger %d (%.64s)", o, i, textAt(node, "type"))
+			findings = append(findings, *finding)
 		}
-		finding := Finding{Line: node.Line, Subject: fmt.Sprintf("%s, trigger %d (%.64s)", o, i, builtIn), Outcome: Converted}
-		edits := editor{text: all.text}
-		var err error
-		switch finding.Details, err = m.trigger(o, node, &edits); {
-		case errors.Is(err, errNoScaler):
-			finding.Outcome, finding.Details = NoScaler, reasons(err)
-		case err != nil:
-			finding.Outcome, finding.Details = LeftAlone, reasons(err)
-		default:
-			all.splices = append(all.splices, edits.splices...)
-			all.mutations = append(all.mutations, edits.mutations...)
+	}
+	notes, err := addSentinels(o, triggers, result, &edits)
+	if err != nil {
+		// Converting without the sentinel would make the object less safe than it is.
+		return append(undo(findings, errNoSentinel), Finding{triggers.Line, o.String(), LeftAlone, reasons(err)})
+	}
+	if notes != nil {
+		findings = append(findings, Finding{triggers.Line, o.String(), Updated, notes})
+	}
+	all.merge(edits)
+	return findings
+}
+
+// trigger adds one trigger's edits to all, and returns it as it then is. The
+// finding is nil where there is nothing to say.
+func (m migration) trigger(o object, node *yaml.Node, all *editor) (trigger, *Finding) {
+	var t trigger
+	_ = node.Decode(&t) // it keeps the fields that it can read, as around a template
+	finding := Finding{Line: node.Line}
+	edits := editor{text: all.text}
+	var err error
+	isExternal := t.Type == external || t.Type == externalPush
+	switch {
+	case isExternal && t.Metadata["scalerType"]+t.Metadata["scalerTypeFromEnv"] != "":
+		finding.Outcome = Updated
+		if finding.Details, err = m.update(o, node, t, &edits); finding.Details == nil && err == nil {
+			return t, nil
 		}
-		findings = append(findings, finding)
+	case isExternal, t.IsSentinel():
+		return t, nil
+	default:
+		finding.Outcome = Converted
+		finding.Details, err = m.convert(o, node, &edits, &t)
+	}
+	switch {
+	case errors.Is(err, errNoScaler):
+		finding.Outcome, finding.Details = NoScaler, reasons(err)
+	case err != nil:
+		finding.Outcome, finding.Details = LeftAlone, reasons(err)
+	default:
+		all.merge(edits)
+	}
+	return t, &finding
+}
+
+// undo reports the findings that stood for edits as left alone.
+func undo(findings []Finding, why error) []Finding {
+	for i, f := range findings {
+		if f.Outcome == Converted || f.Outcome == Updated {
+			findings[i].Outcome, findings[i].Details = LeftAlone, reasons(why)
+		}
 	}
 	return findings
 }

@@ -49,7 +49,7 @@ func (c testConfig) String() string { return c.List }
 
 func (c testConfig) Trigger(testConnection) (scalers.Trigger, error) {
 	if c.Database != 0 {
-		return scalers.Trigger{}, errors.New("databaseIndex: a cluster has only database 0")
+		return scalers.Trigger{}, scalers.KeyErrorf("databaseIndex", "a cluster has only database 0")
 	}
 	return scalers.Trigger{Source: c, Metrics: []scalers.Metric{{Name: "list", Target: c.Length}}}, nil
 }
@@ -60,7 +60,7 @@ var (
 		ScalerAddress: "backlog-scaler.keda:9090", ClusterAuthentication: "backlog-scaler",
 	}
 	plaintext = Options{Scalers: mutualTLS.Scalers, ScalerAddress: "127.0.0.1:9090"}
-	samples   = []string{"block.yaml", "list.yaml", "object.json"}
+	samples   = []string{"block.yaml", "list.yaml", "object.json", "guarded.yaml", "guarded.json"}
 )
 
 func migrate(text string, options Options) Result { return Files([][]byte{[]byte(text)}, options)[0] }
@@ -144,6 +144,8 @@ var leftAlone = map[string]string{
 
 	scaledObjectWith("type: redis\n    {{- include \"keys\" . }}"):                                      "it is a template",
 	scaledObjectWith("{type: redis, metricType: Value, metadata: {address: x, listName: l}}"):           "only for AverageValue",
+	redisWith("") + "  scalingStrategy: {strategy: {{ .Values.s }} }":                                   "it is a template",
+	strings.Replace(redisWith(""), "ScaledObject", "scaledobject", 1):                                   `did you mean "ScaledObject"?`,
 	scaledObjectWith("{type: redis}"):                                                                   "not a valid trigger",
 	scaledObjectWith("&t {type: redis, metadata: {address: x, listName: l}}\n  - *t"):                   "anchor",
 	scaledObjectWith("{type: redis, metadata: &m {address: x, listName: l}}"):                           "anchor",
@@ -219,11 +221,11 @@ func FuzzFiles(f *testing.F) {
 			options = mutualTLS
 		}
 		first := migrate(text, options)
-		converted := slices.ContainsFunc(first.Findings, func(f Finding) bool { return f.Outcome == Converted })
-		require.Equal(t, converted, string(first.Text) != text)
+		edited := func(f Finding) bool { return f.Outcome == Converted || f.Outcome == Updated }
+		require.Equal(t, slices.ContainsFunc(first.Findings, edited), string(first.Text) != text)
 
 		second := migrate(string(first.Text), options)
 		require.Equal(t, string(first.Text), string(second.Text))
-		require.Len(t, second.Findings, len(slices.DeleteFunc(first.Findings, func(f Finding) bool { return f.Outcome == Converted })))
+		require.Len(t, second.Findings, len(slices.DeleteFunc(first.Findings, edited)))
 	})
 }

@@ -55,22 +55,26 @@ func (t *text) start(node *yaml.Node) int {
 }
 
 var (
-	doubleQuoted = regexp.MustCompile(`^"(?s:[^"\\]|\\.)*"`)
-	singleQuoted = regexp.MustCompile(`^'(?:[^']|'')*'`)
-	closingBrace = regexp.MustCompile(`^(?:[\s,]|#.*)*}`)
+	doubleQuoted   = regexp.MustCompile(`^"(?s:[^"\\]|\\.)*"`)
+	singleQuoted   = regexp.MustCompile(`^'(?:[^']|'')*'`)
+	closingBracket = regexp.MustCompile(`^(?:[\s,]|#.*)*[}\]]`)
 )
 
-// end returns the offset after a quoted scalar, a plain scalar on one line, or a
-// mapping that ends in one.
+// end returns the offset after a quoted scalar, a plain scalar on one line, an
+// alias, or a collection that is empty or ends in one of those.
 func (t *text) end(node *yaml.Node) (int, error) {
 	start := t.start(node)
 	switch {
-	case node.Kind == yaml.MappingNode && len(node.Content) > 0:
+	case node.Kind == yaml.AliasNode:
+		return start + len("*"+node.Value), nil
+	case isFlow(node) && len(node.Content) == 0:
+		return t.match(closingBracket, start+1)
+	case len(node.Content) > 0:
 		end, err := t.end(node.Content[len(node.Content)-1])
 		if err != nil || !isFlow(node) {
 			return end, err
 		}
-		return t.match(closingBrace, end)
+		return t.match(closingBracket, end)
 	case node.Kind != yaml.ScalarNode:
 	case node.Style == yaml.DoubleQuotedStyle:
 		return t.match(doubleQuoted, start)
