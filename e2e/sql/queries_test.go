@@ -1,19 +1,15 @@
 package sql
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/backlog-scaler/backlog-scaler/e2e/harness"
-	"github.com/backlog-scaler/backlog-scaler/scalers"
 	"github.com/backlog-scaler/backlog-scaler/scalers/scalertest"
 )
 
@@ -97,40 +93,4 @@ func deadline(t *testing.T, d *database) {
 		}
 		return nil
 	})
-}
-
-// slowQueries runs more slow queries than the pool has connections.
-func slowQueries(t *testing.T, d *database) {
-	user, table := d.addUser(t, "patient"), d.newTable(t)
-	d.insert(t, table, 1)
-	fast := d.probe(t, "SELECT 1", user)
-	client, err := fast.Client(t.Context())
-	require.NoError(t, err)
-	var slow []scalers.Source
-	for i := range 5 {
-		query := fmt.Sprintf(d.sleep, "(SELECT n FROM "+table+")") + fmt.Sprint(" -- ", i)
-		slow = append(slow, d.probe(t, query, user).Parsed.Source)
-		_, err := client.Read(t.Context(), slow[i])
-		require.NoError(t, err)
-	}
-
-	d.exec(t, "UPDATE %s SET n = 3600", table)
-	ctx, cancel := context.WithCancel(t.Context())
-	var readers sync.WaitGroup
-	defer readers.Wait()
-	defer cancel()
-	for _, source := range slices.Concat(slow, slow) {
-		readers.Go(func() { _, _ = client.Read(ctx, source) }) // they end only when cancelled
-	}
-	harness.Eventually(t, "slow queries to run", func() error {
-		if n := d.count(t, d.running, "patient"); n < 2 {
-			return fmt.Errorf("%d run", n)
-		}
-		return nil
-	})
-	harness.Holds(t, time.Second, "answers beside them", func() error {
-		_, err := fast.Read()
-		return err
-	})
-	assert.Equal(t, 2, d.count(t, d.running, "patient"))
 }

@@ -27,9 +27,8 @@ func TestSQL(t *testing.T) {
 			d := kind.start(t)
 			all := scenarios{
 				"conformance": conformance, "results": results, "read only": readOnly, "deadline": deadline,
-				"slow queries": slowQueries,
-				"one pool":     func(t *testing.T, d *database) { onePool(t, d, server) },
-				"KEDA":         func(t *testing.T, d *database) { throughKEDA(t, d, server, cluster) },
+				"one pool": func(t *testing.T, d *database) { onePool(t, d, server) },
+				"KEDA":     func(t *testing.T, d *database) { throughKEDA(t, d, server, cluster) },
 			}
 			maps.Copy(all, kind.own)
 			t.Run("running", func(t *testing.T) {

@@ -22,6 +22,7 @@ type connection struct {
 	Password   scalers.Secret `key:"password"`
 	Database   string         `key:"dbName"`
 	scalers.TLS
+	sqlquery.Pool
 }
 
 func (c connection) Validate() error {

@@ -27,8 +27,9 @@ func parseConnString(text string) (*driver.Config, error) {
 	var kept []string
 	for param := range strings.SplitSeq(query, "&") {
 		switch name, value, _ := strings.Cut(param, "="); {
-		case name == "loc", name == "parseTime", name == "multiStatements", name == "strict":
-			// An application's own: loc would open a time zone file, and a query is one statement.
+		case name == "loc", name == "parseTime", name == "multiStatements", name == "strict", name == "compress":
+			// An application's own: loc would open a time zone file, a query is one statement,
+			// and a compressed reply would pass the limit on its size.
 		case name == "serverPubKey", name == "tls" && !tlsMode.MatchString(value):
 			return nil, errors.New("names TLS settings that an application registers; use tls=true with the keys ca, cert and key")
 		default:

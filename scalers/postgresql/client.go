@@ -2,20 +2,17 @@ package postgresql
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"strings"
 	"sync"
-	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 	"github.com/backlog-scaler/backlog-scaler/scalers/internal/azureauth"
+	"github.com/backlog-scaler/backlog-scaler/scalers/internal/bearer"
 	"github.com/backlog-scaler/backlog-scaler/scalers/internal/sqlquery"
 )
 
@@ -27,17 +24,6 @@ var azureResources = map[azureauth.Cloud]string{
 	azureauth.China:        "https://ossrdbms-aad.database.chinacloudapi.cn",
 }
 
-var dialect = sqlquery.Dialect{
-	// Nothing outlives the transaction, so a pooler may hand the session to anyone.
-	Begin: func(limit time.Duration) []string {
-		return []string{fmt.Sprintf("BEGIN READ ONLY; SET LOCAL statement_timeout = %d", limit.Milliseconds())}
-	},
-	RefusedLogin: func(err error) bool {
-		refusal, ok := errors.AsType[*pgconn.PgError](err)
-		return ok && strings.HasPrefix(refusal.Code, "28") // invalid authorization specification
-	},
-}
-
 func (c connection) Connect(ctx context.Context, _ *slog.Logger) (scalers.Client, error) {
 	l, err := c.login()
 	if err != nil {
@@ -47,22 +33,27 @@ func (c connection) Connect(ctx context.Context, _ *slog.Logger) (scalers.Client
 	if err != nil {
 		return nil, err
 	}
-	var options []stdlib.OptionOpenDB
+	var tokens *bearer.Source
 	if c.usesAzure() {
-		tokens, err := c.Tokens(azureResources[c.Cloud], c.ServerIdentity)
-		if err != nil {
+		if tokens, err = c.Tokens(azureResources[c.Cloud], c.ServerIdentity); err != nil {
 			return nil, err
 		}
-		options = append(options, stdlib.OptionBeforeConnect(func(ctx context.Context, config *pgx.ConnConfig) (err error) {
-			config.Password, err = tokens.Token(ctx)
-			return err
-		}))
 	}
-	return sqlquery.Open(ctx, stdlib.GetConnector(*config, options...), dialect)
+	login := func(ctx context.Context, dial sqlquery.Dial) (_ sqlquery.Session, err error) {
+		config := config.Copy()
+		config.DialFunc = dial
+		if tokens != nil {
+			if config.Password, err = tokens.Token(ctx); err != nil {
+				return nil, err
+			}
+		}
+		return openSession(ctx, config)
+	}
+	return sqlquery.Open(ctx, sqlquery.Database{Pool: c.Pool, Login: login, Pipelines: true})
 }
 
 // driverConfig returns the driver's settings, none of which come from this process.
-func (l login) driverConfig() (*pgx.ConnConfig, error) {
+func (l login) driverConfig() (*pgconn.Config, error) {
 	config, err := blankConfig(l.driver)
 	if err != nil {
 		return nil, err
@@ -78,9 +69,7 @@ func (l login) driverConfig() (*pgx.ConnConfig, error) {
 		}
 	}
 	config.DialFunc = scalers.Dial
-	config.MaxProtocolMessageBodyLen = scalers.MaxReplyBytes
-	// The extended protocol takes one statement only; this mode also prepares none.
-	config.DefaultQueryExecMode = pgx.QueryExecModeExec
+	config.MaxProtocolMessageBodyLen = sqlquery.MaxReplyBytes
 	return config, nil
 }
 
@@ -92,7 +81,7 @@ const placeholders = "host=unset port=5432 user=unset password=unset dbname=unse
 var environment sync.Mutex
 
 // blankConfig parses placeholders, since the driver takes only a config that it parsed.
-func blankConfig(settings map[string]string) (*pgx.ConnConfig, error) {
+func blankConfig(settings map[string]string) (*pgconn.Config, error) {
 	text := placeholders
 	for name, value := range settings {
 		text += fmt.Sprintf(" %s='%s'", name, strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(value))
@@ -106,7 +95,7 @@ func blankConfig(settings map[string]string) (*pgx.ConnConfig, error) {
 			return nil, err
 		}
 	}
-	config, err := pgx.ParseConfig(text)
+	config, err := pgconn.ParseConfig(text)
 	if err != nil {
 		// The driver's message is the placeholders, then its reason.
 		_, reason, _ := strings.Cut(err.Error(), "`: ")

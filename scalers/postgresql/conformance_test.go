@@ -1,18 +1,25 @@
 package postgresql
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"net"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgproto3"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/backlog-scaler/backlog-scaler/scalers"
 	"github.com/backlog-scaler/backlog-scaler/scalers/internal/offline"
+	"github.com/backlog-scaler/backlog-scaler/scalers/internal/sqlquery"
 	"github.com/backlog-scaler/backlog-scaler/scalers/scalertest"
 )
 
@@ -30,13 +37,16 @@ type fake struct {
 	logins chan keys
 	// secure wraps a connection that asks for TLS. With nil, TLS is declined.
 	secure func(net.Conn) net.Conn
+	// readOnly replaces "on" as the answer to checkReadOnly.
+	readOnly string
+	ended    <-chan struct{}
 }
 
 func (f *fake) start(t *testing.T) *fake {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	context.AfterFunc(t.Context(), func() { _ = listener.Close() })
-	f.address, f.logins = listener.Addr().String(), make(chan keys, 1000)
+	f.address, f.logins, f.ended = listener.Addr().String(), make(chan keys, 1000), t.Context().Done()
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
 			go f.serve(conn)
@@ -62,7 +72,12 @@ func (f *fake) serve(conn net.Conn) {
 		return
 	}
 	wire.Send(&pgproto3.AuthenticationCleartextPassword{})
-	for query := ""; wire.Flush() == nil; {
+	var (
+		query  string
+		limit  time.Duration
+		failed bool
+	)
+	for wire.Flush() == nil {
 		message, err := wire.Receive()
 		if err != nil {
 			return
@@ -70,32 +85,66 @@ func (f *fake) serve(conn net.Conn) {
 		switch message := message.(type) {
 		case *pgproto3.PasswordMessage:
 			startup.Parameters["password"] = message.Password
-			if f.logins <- startup.Parameters; message.Password == "not-the-password" {
-				wire.Send(&pgproto3.ErrorResponse{Severity: "FATAL", Code: "28P01"})
+			if f.logins <- startup.Parameters; refusals[message.Password] != nil {
+				wire.Send(refusals[message.Password])
 				continue
 			}
 			wire.Send(&pgproto3.AuthenticationOk{})
 			wire.Send(&pgproto3.ReadyForQuery{TxStatus: 'I'})
 		case *pgproto3.Parse:
 			query = message.Query
+			if n, _ := fmt.Sscanf(query, restrict, &limit); n == 1 {
+				limit, query = limit*time.Millisecond, restrict
+			}
 		case *pgproto3.Execute:
-			f.answer(wire, query)
-		case *pgproto3.Query, *pgproto3.Sync:
+			failed = failed || !f.answer(wire, query, limit)
+		case *pgproto3.Sync:
+			failed = false
 			wire.Send(&pgproto3.ReadyForQuery{TxStatus: 'I'})
 		}
 	}
 }
 
-func (f *fake) answer(wire *pgproto3.Backend, query string) {
-	count, ok := f.counts.Load(query)
-	if !ok {
+// refusals are the answers to some passwords.
+var refusals = map[string]*pgproto3.ErrorResponse{
+	"not-the-password": {Severity: "FATAL", Code: "28P01"},
+	"pooler-refuses":   {Severity: "FATAL", Code: protocolViolation, Message: "SASL authentication failed"},
+	"pooler-full":      {Severity: "FATAL", Code: protocolViolation, Message: "no more connections allowed (max_client_conn)"},
+}
+
+// answer reports whether the query succeeded.
+func (f *fake) answer(wire *pgproto3.Backend, query string, limit time.Duration) bool {
+	wire.Send(&pgproto3.ParseComplete{})
+	wire.Send(&pgproto3.BindComplete{})
+	wire.Send(&pgproto3.RowDescription{Fields: []pgproto3.FieldDescription{{Name: []byte("n")}}})
+	row := func(value string) { wire.Send(&pgproto3.DataRow{Values: [][]byte{[]byte(value)}}) }
+	switch count, known := f.counts.Load(query); {
+	case known:
+		row(fmt.Sprint(count.(*atomic.Int64).Load()))
+	case query == checkReadOnly:
+		row(cmp.Or(f.readOnly, "on"))
+	case query == restrict, query == "BEGIN", query == "ROLLBACK":
+	case query == "SELECT wide":
+		row(strings.Repeat("1", 2*sqlquery.MaxReplyBytes))
+	case query == "SELECT endless":
+		for wire.Flush() == nil {
+			for range 1000 {
+				row("1")
+			}
+		}
+	case strings.HasPrefix(query, "SELECT locked"):
+		select {
+		case <-time.After(limit):
+		case <-f.ended:
+		}
+		wire.Send(&pgproto3.ErrorResponse{Severity: "ERROR", Code: queryCanceled})
+		return false
+	default:
 		wire.Send(&pgproto3.ErrorResponse{Severity: "ERROR", Code: "42P01"})
-		return
+		return false
 	}
-	const int8OID = 20
-	wire.Send(&pgproto3.RowDescription{Fields: []pgproto3.FieldDescription{{Name: []byte("count"), DataTypeOID: int8OID}}})
-	wire.Send(&pgproto3.DataRow{Values: [][]byte{fmt.Append(nil, count.(*atomic.Int64).Load())}})
 	wire.Send(&pgproto3.CommandComplete{CommandTag: []byte("SELECT 1")})
+	return true
 }
 
 func trigger(address, password, query string) keys {
@@ -114,5 +163,30 @@ func TestConformance(t *testing.T) {
 		Missing:  func(*testing.T) keys { return trigger(f.address, "", "SELECT missing") },
 		At:       func(address string) keys { return trigger(address, "", "SELECT 1") },
 		BadLogin: func(*testing.T) keys { return trigger(f.address, "not-the-password", "SELECT 1") },
+		Slow:     func(*testing.T) keys { return trigger(f.address, "", "SELECT locked "+rand.Text()) },
+		Flood:    func(*testing.T) keys { return trigger(f.address, "", "SELECT endless") },
 	})
+}
+
+func TestHugeResultsAreRefused(t *testing.T) {
+	f := new(fake).start(t)
+	for _, query := range []string{"SELECT wide", "SELECT endless"} {
+		_, err := scalertest.NewProbe(t, scaler, trigger(f.address, "", query)).Read()
+		require.ErrorIs(t, err, sqlquery.ErrTooLarge, query)
+	}
+}
+
+func TestOnlyAPoolersWordsTellARefusalFromAnOutage(t *testing.T) {
+	f := new(fake).start(t)
+	for password, refused := range map[string]bool{"pooler-refuses": true, "pooler-full": false} {
+		_, err := scalertest.NewProbe(t, scaler, trigger(f.address, password, "SELECT 1")).Read()
+		require.ErrorContains(t, err, protocolViolation)
+		assert.Equal(t, refused, errors.Is(err, scalers.ErrLogin), password)
+	}
+}
+
+func TestNoQueryRunsWhereReadOnlyDoesNotHold(t *testing.T) {
+	f := (&fake{readOnly: "off"}).start(t)
+	_, err := scalertest.NewProbe(t, scaler, trigger(f.address, "", "SELECT 1")).Client(t.Context())
+	require.ErrorContains(t, err, "no query is run")
 }

@@ -27,12 +27,16 @@ type connection struct {
 	Database   string         `key:"dbName"`
 	SSLMode    string         `key:"sslmode"`
 	scalers.TLS
+	sqlquery.Pool
 
 	azureauth.Azure
 	ServerIdentity bool `key:"serverIdentity,admin"`
 }
 
 const azureKeys = "serverIdentity,azureTenantID,azureClientID,azureClientSecret"
+
+// hostTimeout is one host's part of a login, so that two silent ones leave time for a third.
+const hostTimeout = scalers.LoginTimeout * 2 / 5
 
 const usePEMKeys = "names a file; give the PEM text in the keys ca, cert, key and keyPassword"
 
@@ -142,7 +146,11 @@ func (c connection) login() (login, error) {
 
 	links, err := c.links(take("sslmode"), l.directTLS)
 	errs = append(errs, err)
-	l.routes, err = routes(take("host"), take("port"), links)
+	hosts := take("host")
+	if l.connectTimeout == 0 && strings.Contains(hosts, ",") {
+		l.connectTimeout = hostTimeout
+	}
+	l.routes, err = routes(hosts, take("port"), links)
 	errs = append(errs, err)
 	if c.usesAzure() {
 		errs = append(errs, c.Check(c.ServerIdentity))

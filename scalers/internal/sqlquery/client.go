@@ -2,132 +2,186 @@ package sqlquery
 
 import (
 	"context"
-	"database/sql"
-	"database/sql/driver"
+	"errors"
 	"fmt"
+	"sync"
 	"time"
-
-	"golang.org/x/sync/semaphore"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
 
 const (
-	// poolSize is the most connections to one database, and slowLane how many of
-	// them slow queries may hold between them.
-	poolSize = 4
-	slowLane = 2
-	// slowQuery is the running time from which a query counts as slow.
-	slowQuery = 500 * time.Millisecond
-	// headStart is how much sooner the database's deadline falls than ours, so that
-	// it stops the query itself and the connection can be kept.
-	headStart = 200 * time.Millisecond
-	// A connection is replaced after lifetime, to follow a failover by DNS.
-	lifetime = 5 * time.Minute
-	idleTime = time.Minute
+	// queueLength is the most reads that run or wait in one client.
+	queueLength = 1024
+	// deadlineMargin is how much sooner the database's deadline falls than ours, so
+	// that its answer can say why the read failed.
+	deadlineMargin = 200 * time.Millisecond
+	// limitStep rounds a limit, so that a session seldom has to be told a new one.
+	limitStep = 100 * time.Millisecond
+	// silenceTimeout is how long after its queries' limits a session counts as lost.
+	silenceTimeout = scalers.DefaultTimeout
 )
 
-// A Dialect is what differs between databases.
-type Dialect struct {
-	// Begin returns the statements that open a read-only transaction, in which the
-	// database stops a query after limit.
-	Begin func(limit time.Duration) []string
-	// RefusedLogin reports whether an error from connecting is about credentials.
-	RefusedLogin func(error) bool
-}
+var errClosed = errors.New("the client is closed")
 
+// A client runs reads on a pool of sessions. Runs and logins belong to the client and
+// not to a read, so a read that times out closes no socket.
 type client struct {
-	db      *sql.DB
-	dialect Dialect
-	// database/sql serves waiters in random order; these serve them in turn.
-	pool, slowLane *semaphore.Weighted
+	database Database
+	ctx      context.Context
+	cancel   context.CancelFunc
+	workers  sync.WaitGroup
+
+	mu    sync.Mutex
+	queue queue
+	pool
 }
 
-// Open logs in and returns a client. The connector's driver must refuse a query
-// that holds several statements.
-func Open(ctx context.Context, connector driver.Connector, dialect Dialect) (scalers.Client, error) {
-	c := &client{
-		db: sql.OpenDB(connector), dialect: dialect,
-		pool: semaphore.NewWeighted(poolSize), slowLane: semaphore.NewWeighted(slowLane),
-	}
-	c.db.SetMaxIdleConns(poolSize)
-	c.db.SetConnMaxLifetime(lifetime)
-	c.db.SetConnMaxIdleTime(idleTime)
-	conn, err := c.connect(ctx)
-	if err == nil {
-		err = conn.Close()
-	}
+// Open logs in and returns a client.
+func Open(ctx context.Context, database Database) (scalers.Client, error) {
+	first, err := connect(ctx, database)
 	if err != nil {
-		_ = c.db.Close() // it holds no connection
 		return nil, err
 	}
+	c := &client{database: database, pool: pool{open: 1}}
+	c.ctx, c.cancel = context.WithCancel(context.Background())
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.release(first)
 	return c, nil
 }
 
-func (c *client) Close() error { return c.db.Close() }
-
-func (c *client) connect(ctx context.Context) (*sql.Conn, error) {
-	conn, err := c.db.Conn(ctx)
-	if err != nil && c.dialect.RefusedLogin(err) {
-		return nil, fmt.Errorf("%w: %w", scalers.ErrLogin, err)
-	}
-	return conn, err
+func (c *client) Close() error {
+	c.mu.Lock()
+	c.cancel()
+	c.failWaiting(errClosed)
+	c.discardIdle()
+	c.dispatch()
+	c.mu.Unlock()
+	c.workers.Wait()
+	return nil
 }
+
+// MaxReads implements scalers.Limited. The reads wait here and not in the server,
+// which could only cancel a slow one. That costs PostgreSQL a new connection, and
+// MySQL's KILL can reach the wrong server through a load balancer. A time slice has
+// the database stop the query by itself.
+func (*client) MaxReads() int { return queueLength }
 
 func (c *client) Read(ctx context.Context, from scalers.Source) (scalers.Sample, error) {
 	s := from.(*source)
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
+	j := &job{ctx: ctx, source: s, done: make(chan Result, 1)}
+	j.slice, j.overruns = s.plan()
+	c.mu.Lock()
+	c.enqueue(j)
+	c.dispatch()
+	c.mu.Unlock()
 
-	gates := []*semaphore.Weighted{s.gate(), c.pool}
-	if s.slow.Load() {
-		gates = []*semaphore.Weighted{s.gate(), c.slowLane, c.pool}
+	select {
+	case result := <-j.done:
+		return result.sample()
+	case <-ctx.Done():
 	}
-	for _, gate := range gates {
-		if err := gate.Acquire(ctx, 1); err != nil {
-			return scalers.Sample{}, fmt.Errorf("waiting behind other queries for a connection: %w", err)
-		}
-		defer gate.Release(1)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch waited := c.queue.remove(j); {
+	case waited && j.overruns > 0:
+		return scalers.Sample{}, fmt.Errorf("the query is slow or waits for a lock, and others like it hold their share of the connections: %w", ctx.Err())
+	case waited:
+		return scalers.Sample{}, fmt.Errorf("waiting for a connection: %w", ctx.Err())
 	}
-	conn, err := c.connect(ctx)
-	if err != nil {
-		return scalers.Sample{}, err
-	}
-	defer release(ctx, conn)
-	return c.run(ctx, conn, s)
+	return scalers.Sample{}, ctx.Err()
 }
 
-// run reads the query's result inside a transaction, which it leaves open.
-func (c *client) run(ctx context.Context, conn *sql.Conn, s *source) (scalers.Sample, error) {
-	deadline, _ := ctx.Deadline()
-	left := time.Until(deadline)
-	limit := max(left-headStart, left/2, time.Millisecond).Truncate(time.Millisecond)
-	for _, statement := range c.dialect.Begin(limit) {
-		if _, err := conn.ExecContext(ctx, statement); err != nil {
-			return scalers.Sample{}, fmt.Errorf("opening a read-only transaction: %w", err)
-		}
+// enqueue, like each method below but run, needs c.mu.
+func (c *client) enqueue(j *job) {
+	if c.ctx.Err() != nil {
+		j.done <- Result{Err: errClosed}
+	} else if j.ctx.Err() == nil {
+		c.queue.add(j)
 	}
-	began := time.Now()
-	result, err := queryValue(ctx, conn, s.query)
-	took := time.Since(began)
-	if took >= slowQuery || err == nil { // a quick failure says nothing of its speed
-		s.slow.Store(took >= slowQuery)
-	}
-	// The time decides, as MySQL can return a value from a query that it cut short.
-	if took >= limit {
-		return scalers.Sample{}, fmt.Errorf("the query was stopped at its deadline, after %v; make it faster or raise timeout", limit)
-	}
-	if err != nil {
-		return scalers.Sample{}, err
-	}
-	return sampleOf(result)
 }
 
-// release rolls back and returns the connection to the pool. One that might still
-// be in its transaction is closed instead.
-func release(ctx context.Context, conn *sql.Conn) {
-	if _, err := conn.ExecContext(ctx, "ROLLBACK"); err != nil {
-		_ = conn.Raw(func(any) error { return driver.ErrBadConn }) // returns that same error
+func (c *client) failWaiting(err error) {
+	for _, j := range c.queue.waiting {
+		j.done <- Result{Err: err}
 	}
-	_ = conn.Close() // fails only if it is closed already
+	c.queue.waiting = nil
+}
+
+// dispatch follows every change to the queue or the pool.
+func (c *client) dispatch() {
+	c.shrink()
+	for len(c.idle) > 0 {
+		jobs, l := c.queue.take(c.capacity())
+		if jobs == nil {
+			break
+		}
+		conn := c.acquire()
+		c.workers.Go(func() { c.run(conn, jobs, l) })
+	}
+	c.replenish()
+}
+
+func (c *client) run(conn *connection, jobs []*job, l lane) {
+	queries, allowed := make([]Query, len(jobs)), silenceTimeout
+	for i, j := range jobs {
+		queries[i] = Query{Text: j.source.query, Limit: j.slice}
+		if !l.sliced() {
+			deadline, _ := j.ctx.Deadline()
+			left := time.Until(deadline)
+			queries[i].Limit = max(left-deadlineMargin-conn.RoundTrip(), left/2, limitStep).Round(limitStep)
+		}
+		allowed += queries[i].Limit
+	}
+	ctx, cancel := context.WithTimeout(c.ctx, allowed)
+	defer cancel()
+	if !l.sliced() {
+		// Only the end of its session stops a long query before its limit.
+		defer context.AfterFunc(jobs[0].ctx, func() {
+			if errors.Is(jobs[0].ctx.Err(), context.Canceled) {
+				cancel()
+			}
+		})()
+	}
+	results, err := conn.run(ctx, queries)
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.queue.running[l]--
+	for i, j := range jobs {
+		switch {
+		case i < len(results):
+			c.finish(j, l, queries[i].Limit, results[i])
+		case i == len(results) && !conn.mayBeStale(err):
+			j.done <- Result{Err: err}
+		default:
+			c.enqueue(j)
+		}
+	}
+	if err == nil {
+		c.release(conn)
+	} else if c.discard(conn); errors.Is(ctx.Err(), context.DeadlineExceeded) && len(results) < len(jobs) {
+		jobs[len(results)].source.record(Result{Stopped: true})
+		c.discardIdle() // each would take as long to show that the server is gone
+	}
+	c.dispatch()
+}
+
+// finish hands over a result, or queues the job again if its time slice was too short.
+func (c *client) finish(j *job, l lane, limit time.Duration, result Result) {
+	j.source.record(result)
+	switch {
+	case !result.Stopped:
+		j.done <- result
+	case !l.sliced():
+		j.done <- Result{Err: fmt.Errorf("the query was stopped at its deadline, after %v; make it faster or raise timeout", limit)}
+	default:
+		if j.slice, j.overruns = j.source.plan(); j.slice < limit {
+			j.slice = 0 // this read has had the longest
+		}
+		c.enqueue(j)
+	}
 }

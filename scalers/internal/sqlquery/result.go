@@ -1,48 +1,43 @@
 package sqlquery
 
 import (
-	"context"
 	"database/sql"
 	"errors"
 	"fmt"
 	"math"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
 
-// queryValue returns the query's only value, which is NULL if there is no row.
-func queryValue(ctx context.Context, conn *sql.Conn, query string) (value sql.NullString, err error) {
-	rows, err := conn.QueryContext(ctx, query)
-	if err != nil {
-		return value, err
-	}
-	defer rows.Close()
-	columns, err := rows.Columns()
-	if err != nil {
-		return value, err
-	}
-	if len(columns) != 1 {
-		return value, fmt.Errorf("the query returns %d columns, but must return one", len(columns))
-	}
-	if rows.Next() {
-		if err := rows.Scan(&value); err != nil {
-			return value, err
-		}
-		if rows.Next() {
-			return value, errors.New("the query returned more than one row; combine them with sum or max")
-		}
-	}
-	return value, rows.Err()
+// A Result is what one query gave.
+type Result struct {
+	Columns, Rows int
+	// Value is the last column of the first row.
+	Value sql.NullString
+	// Err is the database's own error, after which the session goes on.
+	Err error
+	// Stopped says that the query reached its limit, so that Value means nothing.
+	Stopped bool
+	// Took is the query's time in the database.
+	Took time.Duration
 }
 
-// sampleOf reads a query's value as a backlog.
-func sampleOf(value sql.NullString) (scalers.Sample, error) {
-	if !value.Valid {
+// sample reads the result as a backlog.
+func (r Result) sample() (scalers.Sample, error) {
+	switch {
+	case r.Err != nil:
+		return scalers.Sample{}, r.Err
+	case r.Columns != 1:
+		return scalers.Sample{}, fmt.Errorf("the query returns %d columns, but must return one", r.Columns)
+	case r.Rows > 1:
+		return scalers.Sample{}, errors.New("the query returned more than one row; combine them with sum or max")
+	case !r.Value.Valid:
 		return scalers.Sample{Notes: []string{"The query returned NULL or no row, which counts as 0."}}, nil
 	}
-	number, err := strconv.ParseFloat(strings.TrimSpace(value.String), 64)
+	number, err := strconv.ParseFloat(strings.TrimSpace(r.Value.String), 64)
 	switch {
 	case err != nil:
 		// The text is a row of the user's data, so it stays out of the message.

@@ -1,5 +1,5 @@
 // Package sqlquery is what the SQL scalers share: the keys of a query, a small
-// pool, and the read-only transaction that turns a query into a sample.
+// pool, and the queue in which slow queries do not hold up quick ones.
 package sqlquery
 
 import (
@@ -14,6 +14,11 @@ import (
 type Keys struct {
 	Query   string        `key:"query,required"`
 	Timeout time.Duration `key:"timeout" default:"4s" min:"500ms" max:"1m"`
+}
+
+// Pool is the key that sizes the pool, to embed in a Connection.
+type Pool struct {
+	MaxConnections int `key:"maxConnections" default:"16" min:"1" max:"256"`
 }
 
 // Validate implements scalers.Validator. It admits only queries, as other
@@ -38,7 +43,7 @@ func (k Keys) Describe(metric scalers.Metric) scalers.Trigger {
 }
 
 // firstWord returns the statement's first keyword, past brackets and comments. It
-// returns "" at a comment that MySQL would execute or PostgreSQL would nest.
+// returns "" at a comment that MySQL, MariaDB or TiDB would execute, or PostgreSQL nest.
 func firstWord(query string) string {
 	for {
 		query = strings.TrimLeftFunc(query, func(r rune) bool { return r == '(' || unicode.IsSpace(r) })
@@ -48,7 +53,7 @@ func firstWord(query string) string {
 		case strings.HasPrefix(query, "/*"):
 			var comment string
 			comment, query, _ = strings.Cut(query[2:], "*/")
-			if strings.HasPrefix(strings.TrimPrefix(comment, "M"), "!") || strings.Contains(comment, "/*") {
+			if strings.HasPrefix(strings.TrimLeft(comment, "MT"), "!") || strings.Contains(comment, "/*") {
 				return ""
 			}
 		default:

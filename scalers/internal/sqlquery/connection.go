@@ -1,0 +1,57 @@
+package sqlquery
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/backlog-scaler/backlog-scaler/scalers"
+)
+
+// A connection is a session in the pool. Its methods guard against a driver's panic,
+// which a malformed reply can cause.
+type connection struct {
+	Session
+	meter   *meter
+	began   time.Time
+	runs    int
+	expiry  *time.Timer // while it is idle
+	retired bool        // it is closed when its run ends
+}
+
+func connect(ctx context.Context, database Database) (*connection, error) {
+	conn := &connection{meter: &meter{}, began: time.Now()}
+	err := scalers.Guard(func() (err error) {
+		conn.Session, err = database.Login(ctx, conn.meter.dial)
+		return err
+	})
+	if tooLarge := conn.meter.reset(); err != nil {
+		conn.meter.close()
+		return nil, cmp.Or(tooLarge, err)
+	}
+	return conn, nil
+}
+
+func (c *connection) run(ctx context.Context, queries []Query) (results []Result, err error) {
+	c.runs++
+	err = scalers.Guard(func() (err error) {
+		results, err = c.Run(ctx, queries)
+		return err
+	})
+	return results, cmp.Or(c.meter.reset(), err)
+}
+
+// mayBeStale reports whether the server may have closed the session while it was idle,
+// so that a query which failed with err deserves another.
+func (c *connection) mayBeStale(err error) bool {
+	return !errors.Is(err, ErrTooLarge) && (c.runs > 1 || time.Since(c.began) > scalers.LoginTimeout)
+}
+
+func (c *connection) close() {
+	defer c.meter.close()
+	_ = scalers.Guard(func() error { // no read waits for the outcome
+		c.Close()
+		return nil
+	})
+}
