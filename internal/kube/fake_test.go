@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -123,11 +124,12 @@ func (r fakeResource) List(_ context.Context, options metav1.ListOptions) (*unst
 	return list, r.api.err
 }
 
-func (r fakeResource) Watch(context.Context, metav1.ListOptions) (watch.Interface, error) {
+func (r fakeResource) Watch(_ context.Context, options metav1.ListOptions) (watch.Interface, error) {
 	defer r.begin("watch")()
 	if r.api.err != nil {
 		return nil, r.api.err
 	}
 	r.api.watchers[r.resource] = watch.NewRaceFreeFake()
+	time.AfterFunc(time.Duration(*options.TimeoutSeconds)*time.Second, r.api.watchers[r.resource].Stop)
 	return r.api.watchers[r.resource], nil
 }

@@ -2,7 +2,9 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"log/slog"
+	"reflect"
 	"sync"
 	"time"
 
@@ -20,8 +22,11 @@ import (
 const (
 	// pageSize bounds how many whole objects are in memory while listing.
 	pageSize = 250
-	// trustFor is how long a mirror answers after it has lost its watch.
+	// trustFor is how long a mirror answers after it last heard from the API.
 	trustFor = 30 * time.Second
+	// watchFor is how long one watch lasts. A quiet watch looks the same as a dead one,
+	// so only the API's answer to a new one shows that it is there.
+	watchFor = 12 * time.Second
 )
 
 // A mirror keeps a small summary of every object of one resource, by one watch.
@@ -37,7 +42,7 @@ type mirror[T any] struct {
 
 	mu      sync.RWMutex
 	objects map[objectName]T
-	lostAt  time.Time // zero while the watch is up
+	heardAt time.Time
 }
 
 func newMirror[T any](client dynamic.Interface, resource schema.GroupVersionResource, summarize func(*unstructured.Unstructured) T) *mirror[T] {
@@ -61,21 +66,11 @@ func (m *mirror[T]) run(ctx context.Context, log *slog.Logger) {
 func (m *mirror[T]) get(name objectName) (value T, ok bool) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	if !m.lostAt.IsZero() && time.Since(m.lostAt) > trustFor {
+	if time.Since(m.heardAt) > trustFor {
 		return value, false
 	}
 	value, ok = m.objects[name]
 	return value, ok
-}
-
-func (m *mirror[T]) noteLink(err error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if err == nil {
-		m.lostAt = time.Time{}
-	} else if m.lostAt.IsZero() {
-		m.lostAt = time.Now()
-	}
 }
 
 // summaries is a whole listing, which passes through the reflector as one item.
@@ -91,9 +86,10 @@ func (s *summaries[T]) DeepCopyObject() runtime.Object { return s }
 func (m *mirror[T]) ListWithContext(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
 	all := &summaries[T]{objects: map[objectName]T{}}
 	for options := (metav1.ListOptions{Limit: pageSize}); ; {
-		page, err := m.client.List(ctx, options)
+		listing, cancel := context.WithTimeout(ctx, trustFor)
+		page, err := m.client.List(listing, options)
+		cancel()
 		if err != nil {
-			m.noteLink(err)
 			m.markTried()
 			return nil, err
 		}
@@ -111,9 +107,22 @@ func (m *mirror[T]) ListWithContext(ctx context.Context, _ metav1.ListOptions) (
 
 // WatchWithContext implements cache.WatcherWithContext.
 func (m *mirror[T]) WatchWithContext(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	options.TimeoutSeconds = new(int64(watchFor.Seconds()))
+	// This ends a watch that a frozen API would leave open.
+	ctx, cancel := context.WithCancel(ctx)
+	time.AfterFunc(2*watchFor, cancel)
 	watcher, err := m.client.Watch(ctx, options)
-	m.noteLink(err)
-	return watcher, err
+	if err != nil {
+		return nil, err
+	}
+	// After a timeout or a closed connection, client-go returns an empty watch and no error.
+	if reflect.TypeOf(watcher) == reflect.TypeOf(watch.NewEmptyWatch()) {
+		return nil, errors.New("the Kubernetes API did not answer")
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.heardAt = time.Now()
+	return watcher, nil
 }
 
 // IsWatchListSemanticsUnSupported makes the reflector use ListWithContext.
@@ -134,7 +143,7 @@ func (m *mirror[T]) Replace(items []any, _ string) error {
 	defer m.markTried()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.objects = items[0].(*summaries[T]).objects
+	m.objects, m.heardAt = items[0].(*summaries[T]).objects, time.Now()
 	return nil
 }
 

@@ -93,7 +93,7 @@ func TestManyWorkloadsCostOnePagedListing(t *testing.T) {
 			assertReplicas(t, w, "a", strconv.Itoa(i), i, 0)
 		}
 		assert.Equal(t, 3, api.count("list deployments"))
-		assert.Equal(t, 1, api.count("watch deployments"))
+		assert.InDelta(t, 5, api.count("watch deployments"), 1)
 	})
 }
 
@@ -106,9 +106,9 @@ func TestReplicasAreUnknownInALongOutage(t *testing.T) {
 		time.Sleep(time.Minute)
 
 		api.fail(errors.New("down"))
-		time.Sleep(trustFor - time.Second)
+		time.Sleep(trustFor - watchFor - time.Second)
 		assertReplicas(t, w, "a", "orders", 5, 0)
-		time.Sleep(2 * time.Second)
+		time.Sleep(watchFor + 2*time.Second)
 		assertUnknown(t, w, "a", "orders")
 
 		api.put("deployments", "a", "worker", `spec: {replicas: 7}`)
