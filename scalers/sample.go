@@ -41,7 +41,7 @@ type Sample struct {
 	Rebalancing bool
 	// MaxConsumers is the most that can help. At least one is always allowed.
 	MaxConsumers Optional[int]
-	// EvenOver, above 0, rounds replicas up to a divisor of it.
+	// EvenOver, above 0, is a number of partitions that the consumers should share evenly.
 	EvenOver int
 	// KeepAwake, if set, is the reason why zero replicas would be unsafe.
 	KeepAwake string

@@ -39,23 +39,6 @@ func (d *demand) set(n int) {
 	d.value = min(float64(n)*thousandths(d.target)/1000, mostValue)
 }
 
-// nextDivisor returns the least divisor of total that is at least n, or total.
-func nextDivisor(n, total int) int {
-	best := total
-	for low := 1; low*low <= total; low++ {
-		if total%low != 0 {
-			continue
-		}
-		if low >= n {
-			return low
-		}
-		if total/low >= n {
-			best = total / low
-		}
-	}
-	return best
-}
-
 // whole rounds a count of replicas up, but not for a rounding error.
 func whole(replicas float64) int {
 	return int(math.Ceil(min(replicas, mostReplicas) - 1e-9))

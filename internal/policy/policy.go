@@ -4,6 +4,8 @@ package policy
 
 import (
 	"cmp"
+	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -45,12 +47,29 @@ type Spec struct {
 }
 
 // Specs lists the metrics. It never changes, and matches Decision.Values.
-func (p *Policy) Specs() []Spec {
-	specs := make([]Spec, len(p.metrics))
-	for i, m := range p.metrics {
+func (p *Policy) Specs() []Spec { return SpecsOf(p.metrics) }
+
+// SpecsOf returns the metrics as KEDA is told of them.
+func SpecsOf(metrics []scalers.Metric) []Spec {
+	specs := make([]Spec, len(metrics))
+	for i, m := range metrics {
 		specs[i] = Spec{m.Name, newDemand(0, m.Target).target}
 	}
 	return specs
+}
+
+// Resume takes over what an earlier policy for the same source has learned, if their
+// settings are the same. It returns the one to go on with.
+func (p *Policy) Resume(earlier *Policy) *Policy {
+	sameMetric := func(a, b scalers.Metric) bool {
+		return a.Name == b.Name && a.Target == b.Target && a.Activation == b.Activation
+	}
+	if !reflect.DeepEqual(p.settings, earlier.settings) || p.cachePolicy != earlier.cachePolicy || !slices.EqualFunc(p.metrics, earlier.metrics, sameMetric) {
+		return p
+	}
+	// A new Source counts its totals from a new origin.
+	earlier.metrics, earlier.meter.arrived, earlier.meter.finished = p.metrics, counter{}, counter{}
+	return earlier
 }
 
 // NeedsReplicas reports whether Observation.Replicas would be used.
@@ -74,14 +93,18 @@ type Observation struct {
 // Observe takes the next sample and decides.
 func (p *Policy) Observe(o Observation) Decision {
 	s := o.Sample
-	st := p.meter.step(o.At, s)
+	var uncounted float64
+	if count := p.settings.CountInFlight; count != nil && !*count {
+		uncounted, s.InFlight.Value = s.InFlight.Value, 0
+	}
+	st := p.meter.step(o.At, o.Sample)
 	workload := p.workload(o)
 	recent := p.recent.add(st)
 	d := Decision{Values: make([]float64, len(p.metrics))}
 	if p.drain == nil {
 		p.flow.add(st, rateMemory)
 	} else {
-		p.drain.observe(st, s, workload)
+		p.drain.observe(st, o.Sample, workload)
 		d.ReplicaRate = p.drain.replicaRate()
 	}
 	d.ArrivalRate = p.flow.arrivals.rate()
@@ -111,6 +134,10 @@ func (p *Policy) Observe(o Observation) Decision {
 			d.activate(s, recent, m.Activation)
 			d.Active = d.Active || advice.Wake
 			d.Reasons = append(d.Reasons, advice.Reasons...)
+		}
+		if i == 0 && uncounted > 0 {
+			d.say("Work in flight (%v) asks for no replicas, as countInFlight is false.", figure(uncounted))
+			d.Active = d.Active || m.Measure == nil && o.Sample.Backlog() > m.Activation
 		}
 		if i == 0 && s.KeepAwake != "" {
 			d.Active, want.value = true, max(want.value, min(1, want.target))
@@ -154,7 +181,7 @@ func (p *Policy) bound(d *Decision, want *demand, s scalers.Sample, advice cache
 		want.set(advice.AtLeast)
 	}
 	if n := want.replicas(); n > 0 && s.EvenOver > 0 {
-		even := nextDivisor(n, s.EvenOver)
+		even := p.shares(s).atLeast(n)
 		want.set(even)
 		if even > n {
 			d.say("That is rounded up to %v, to share %d partitions evenly.", replicaCount(even), s.EvenOver)
@@ -172,4 +199,18 @@ func (p *Policy) bound(d *Decision, want *demand, s scalers.Sample, advice cache
 	if p.drain != nil {
 		p.drain.protect(d, want)
 	}
+	// The guard's trials add a few replicas at a time, which rounding down would undo.
+	if n := want.replicas(); n > 0 && s.EvenOver > 0 && d.Limit != LimitNoGain {
+		if even := p.shares(s).atMost(n); even < n {
+			want.set(even)
+			d.say("That is rounded down to %v, to share %d partitions evenly.", replicaCount(even), s.EvenOver)
+		}
+	}
+	if p.drain != nil {
+		p.drain.asked = want.replicas()
+	}
+}
+
+func (p *Policy) shares(s scalers.Sample) evenShares {
+	return evenShares{partitions: s.EvenOver, perReplica: p.settings.ConsumersPerReplica}
 }

@@ -23,7 +23,6 @@ func (r *drain) protect(d *Decision, want *demand) {
 	if r.settings.MaxDrainRate > 0 {
 		r.limitRate(d, want)
 	}
-	r.asked = want.replicas()
 }
 
 // limitRate applies maxDrainRate.

@@ -24,6 +24,8 @@ type Settings struct {
 	ConsumersPerReplica int     `key:"consumersPerReplica" min:"1" max:"1000000"`
 	// DownstreamGuard stops adding replicas that do not help. It is on unless false.
 	DownstreamGuard *bool `key:"downstreamGuard"`
+	// CountInFlight asks for replicas for the work that consumers hold. It is on unless false.
+	CountInFlight *bool `key:"countInFlight"`
 }
 
 // guardable reports whether downstreamGuard applies. A maxDrainRate with a learned

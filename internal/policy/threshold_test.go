@@ -149,3 +149,34 @@ func TestHPANeverPassesTheCap(t *testing.T) {
 		assert.LessOrEqual(t, replicas, most)
 	})
 }
+
+func TestEvenSharesCountConsumersAndSurviveCaps(t *testing.T) {
+	for _, c := range []struct {
+		perReplica int
+		sample     scalers.Sample
+		replicas   int
+	}{
+		{2, scalers.Sample{Waiting: 40, EvenOver: 12}, 6},
+		{2, scalers.Sample{Waiting: 30, EvenOver: 12}, 3},
+		{2, scalers.Sample{Waiting: 500, EvenOver: 12}, 6},
+		{5, scalers.Sample{Waiting: 10, EvenOver: 12}, 1},
+		{5, scalers.Sample{Waiting: 20, EvenOver: 12}, 3},
+		{1, scalers.Sample{Waiting: 500, EvenOver: 12, MaxConsumers: scalers.Known(5)}, 4},
+		{2, scalers.Sample{Waiting: 500, EvenOver: 12, MaxConsumers: scalers.Known(9)}, 3},
+	} {
+		p := policyFor(t, Settings{ConsumersPerReplica: c.perReplica}, scalers.Metric{Name: "lag", Target: 10})
+		assert.Equal(t, c.replicas, p.Observe(Observation{At: epoch, Sample: c.sample}).Replicas, "%+v", c)
+	}
+	p := policyFor(t, Settings{MaxDrainRate: 50, ReplicaRate: 10}, scalers.Metric{Name: "lag", Target: 10})
+	assert.Equal(t, 4, p.Observe(Observation{At: epoch, Sample: scalers.Sample{Waiting: 500, EvenOver: 12}}).Replicas)
+}
+
+func TestUncountedWorkInFlightAsksForNothingAndKeepsTheWorkloadAwake(t *testing.T) {
+	p := policyFor(t, Settings{CountInFlight: new(false)}, scalers.Metric{Name: "lag", Target: 1})
+	for _, waiting := range []float64{2, 0} {
+		d := p.Observe(Observation{At: epoch, Sample: scalers.Sample{Waiting: waiting, InFlight: scalers.Known(3.0)}})
+		assert.Equal(t, []float64{waiting}, d.Values)
+		assert.True(t, d.Active)
+	}
+	assert.False(t, p.Observe(Observation{At: epoch, Sample: scalers.Sample{InFlight: scalers.Known(0.0)}}).Active)
+}
