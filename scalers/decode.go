@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/backlog-scaler/backlog-scaler/internal/redact"
 	"github.com/backlog-scaler/backlog-scaler/internal/suggest"
 )
 
@@ -42,9 +43,12 @@ func (d *decoder) failIfSure(err error) {
 
 // err joins the mistakes, with the secrets hidden in each.
 func (d *decoder) err() error {
-	hidden := make([]error, len(d.errs))
+	if d.errs == nil {
+		return nil
+	}
+	redactor, hidden := redact.New(d.secrets), make([]error, len(d.errs))
 	for i, err := range d.errs {
-		hidden[i] = Redact(err, d.secrets)
+		hidden[i] = redactor.Error(err)
 	}
 	return errors.Join(hidden...)
 }
@@ -69,58 +73,86 @@ func (d *decoder) decode(target reflect.Value, connection bool) bool {
 }
 
 func (d *decoder) decodeKey(key Key, field reflect.Value) error {
-	text, err := d.choose(key)
+	given, err := d.choose(key)
 	switch {
 	case err != nil:
 		return err
-	case text != "" && key.Refused != "":
+	case given.text != "" && key.Refused != "":
 		return fmt.Errorf("not supported: %s", key.Refused)
-	case text == "" && key.Required && (!d.partial || key.Connection && !key.Open):
+	case given.text == "" && key.Required && (!d.partial || key.Connection && !key.Open):
 		return errors.New("required, but missing or empty")
-	case text == "" && key.Default == "":
+	case given.text == "" && key.Default == "":
 		return nil
-	case text == "":
-		text = key.Default
+	case given.text == "":
+		given = value{text: key.Default}
 	}
-	if err := setValue(key, field, text); err != nil {
-		if _, standIn := d.in.Unknown[key.Name]; !standIn {
-			return err
+	if err := setValue(key, field, given); err != nil {
+		if _, standIn := d.in.Unknown[key.Name]; standIn {
+			return nil
 		}
+		// A type's own parser may have quoted the value.
+		return redact.New(given.pieces()).Error(err)
 	}
-	switch value := reflect.Indirect(field).Interface().(type) {
-	case Secret:
-		d.secrets = append(d.secrets, value)
-	case map[string]Secret:
-		d.secrets = slices.AppendSeq(d.secrets, maps.Values(value))
-	}
+	d.noteSecrets(key, reflect.Indirect(field), given)
 	return nil
 }
 
-// choose returns the key's text from whoever may set it.
-func (d *decoder) choose(key Key) (string, error) {
+// noteSecrets records what later messages must not show. Any private text counts,
+// as a password may have been put in the wrong key. One that reads as a number or as
+// one of the key's own words is no secret, and hiding it would garble messages.
+func (d *decoder) noteSecrets(key Key, field reflect.Value, given value) {
+	switch decoded := field.Interface().(type) {
+	case Secret:
+		d.secrets = append(d.secrets, decoded)
+	case map[string]Secret:
+		d.secrets = slices.AppendSeq(d.secrets, maps.Values(decoded))
+	default:
+		if key.Enum == nil && field.Kind() != reflect.Bool && !field.CanInt() && !field.CanFloat() {
+			d.secrets = append(d.secrets, given.pieces()...)
+		}
+	}
+}
+
+// A value is a key's text. It is private if it came from the environment or a Secret.
+type value struct {
+	text    string
+	private bool
+}
+
+func (v value) pieces() (pieces []Secret) {
+	if v.private {
+		for _, piece := range redact.Pieces(v.text) {
+			pieces = append(pieces, Secret(piece))
+		}
+	}
+	return pieces
+}
+
+// choose returns the key's value from whoever may set it.
+func (d *decoder) choose(key Key) (value, error) {
 	tenant, auth, named := lookup(d.in.Metadata, key), lookup(d.in.Auth, key), lookup(d.in.Named, key)
 	if standIn, ok := d.in.Unknown[key.Name]; ok {
-		tenant = standIn
-	} else if tenant == "" {
-		tenant = auth
-	} else if auth != "" && auth != tenant {
-		return "", errors.New("the trigger and its TriggerAuthentication give different values; keep one")
+		tenant = value{text: standIn}
+	} else if tenant.text == "" {
+		tenant = value{text: auth.text, private: true}
+	} else if auth.text != "" && auth.text != tenant.text {
+		return value{}, errors.New("the trigger and its TriggerAuthentication give different values; keep one")
 	}
 	switch {
-	case tenant == "":
+	case tenant.text == "":
 		return named, nil
 	case key.Admin:
-		return "", errors.New("uses the server's own identity or files, so only a named connection (connectionRef) may set it")
-	case named != "", d.in.Named != nil && key.Connection && !key.Open:
-		return "", errors.New("belongs to the named connection, and a trigger cannot set it")
+		return value{}, errors.New("uses the server's own identity or files, so only a named connection (connectionRef) may set it")
+	case named.text != "", d.in.Named != nil && key.Connection && !key.Open:
+		return value{}, errors.New("belongs to the named connection, and a trigger cannot set it")
 	}
 	return tenant, nil
 }
 
 // lookup returns the first value that is not blank, a literal before FromEnv.
-func lookup(values map[string]string, key Key) string {
+func lookup(values map[string]string, key Key) value {
 	if len(values) == 0 {
-		return ""
+		return value{}
 	}
 	for _, suffix := range []string{"", FromEnv} {
 		for _, name := range key.names() {
@@ -128,13 +160,13 @@ func lookup(values map[string]string, key Key) string {
 			switch trimmed := strings.TrimSpace(text); {
 			case trimmed == "":
 			case key.Secret:
-				return strings.TrimRight(text, "\r\n")
+				return value{strings.TrimRight(text, "\r\n"), suffix == FromEnv}
 			default:
-				return trimmed
+				return value{trimmed, suffix == FromEnv}
 			}
 		}
 	}
-	return ""
+	return value{}
 }
 
 func (d *decoder) rejectUnknown() {

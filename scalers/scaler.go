@@ -50,7 +50,8 @@ type Input struct {
 	// kinds of trigger, so parameters that this one does not know are passed over.
 	Auth map[string]string
 	// Named holds the keys of an admin's named connection. When it is not nil,
-	// the trigger can neither change them nor add to the Connection.
+	// the trigger can neither change them nor add to the Connection. A value that the
+	// admin took from a file or the environment has FromEnv after its key.
 	Named map[string]string
 	// Unknown holds, by Key.Name, stand-ins for keys that will be set to values that
 	// cannot be seen. Parse leaves out each KeyError that depends on one of them, and
@@ -62,7 +63,8 @@ type Input struct {
 type Parsed struct {
 	Trigger
 	Connection Connection
-	// Secrets lists the values to keep out of any text about this trigger.
+	// Secrets lists the values to keep out of any text about this trigger: those of
+	// Secret keys, and any text that came from the environment or a Secret.
 	Secrets []Secret
 }
 
@@ -91,6 +93,27 @@ func (s Scaler) Parse(in Input, extras ...any) (Parsed, error) {
 		return Parsed{}, err
 	}
 	return parsed, nil
+}
+
+// Metrics returns the metrics that a trigger which Parse refuses will have once it is
+// mended, or nil if its keys do not show that. It passes over every mistake, and over
+// the Connection's Validate, which can be costly.
+func (s Scaler) Metrics(in Input) []Metric {
+	d := newDecoder(in)
+	conn, config := reflect.New(s.connection), reflect.New(s.config)
+	for _, key := range keysOf(s.connection) {
+		_ = d.decodeKey(key, conn.Elem().FieldByIndex(key.index))
+	}
+	d.decode(config, false)
+	var trigger Trigger
+	_ = Guard(func() (err error) {
+		trigger, err = s.trigger(conn.Elem().Interface(), config.Elem().Interface())
+		return err
+	})
+	if trigger.check() != nil {
+		return nil
+	}
+	return trigger.Metrics
 }
 
 var metricName = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9_-]{0,46}[A-Za-z0-9])?$`)

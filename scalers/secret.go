@@ -1,9 +1,13 @@
 package scalers
 
-import "log/slog"
+import (
+	"log/slog"
+
+	"github.com/backlog-scaler/backlog-scaler/internal/redact"
+)
 
 // Hidden stands in for a secret in any text.
-const Hidden = "[hidden]"
+const Hidden = redact.Hidden
 
 // A Secret is a key's value that must not be shown. It prints as Hidden, and the
 // server removes it from a plugin's errors. Decoding keeps its spaces and drops

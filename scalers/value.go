@@ -12,17 +12,17 @@ import (
 	"time"
 )
 
-// setValue parses text into field, and checks it against the key's tags.
-func setValue(key Key, field reflect.Value, text string) error {
+// setValue parses a value into field, and checks it against the key's tags.
+func setValue(key Key, field reflect.Value, given value) error {
 	if field.Kind() == reflect.Pointer {
 		field.Set(reflect.New(field.Type().Elem()))
 		field = field.Elem()
 	}
-	if err := parseInto(field, text); err != nil {
-		if key.Secret {
+	if err := parseInto(field, given.text); err != nil {
+		if key.Secret || given.private {
 			return err
 		}
-		return fmt.Errorf("%.64q: %w", text, err)
+		return fmt.Errorf("%.64q: %w", given.text, err)
 	}
 	if key.Required && field.Kind() == reflect.Slice && field.Len() == 0 {
 		return errors.New("required, but the list is empty")

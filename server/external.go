@@ -27,11 +27,11 @@ type externalService struct {
 	specStreams atomic.Int32
 }
 
+// GetMetricSpec answers for a refused trigger too. After an error here, KEDA would take
+// the trigger out of the HPA, and a cpu trigger beside it would scale the workload in.
+// GetMetrics carries the error, which holds the replicas and makes an event.
 func (s *externalService) GetMetricSpec(ctx context.Context, ref *pb.ScaledObjectRef) (*pb.GetMetricSpecResponse, error) {
-	specs, err := s.registry.Specs(ctx, refOf(ref))
-	if err != nil {
-		return nil, grpcError(err)
-	}
+	specs, _ := s.registry.Specs(ctx, refOf(ref))
 	return specResponse(specs), nil
 }
 
@@ -42,7 +42,7 @@ func (s *externalService) GetMetrics(ctx context.Context, request *pb.GetMetrics
 	}
 	// KEDA adds up all the values in a reply, so it gets only the one that it named.
 	i := slices.IndexFunc(metrics, func(m triggers.Metric) bool { return m.Name == request.GetMetricName() })
-	if i < 0 && len(metrics) != 1 {
+	if i < 0 && (len(metrics) != 1 || request.GetMetricName() == triggers.RefusedMetric) {
 		return nil, status.Errorf(codes.NotFound, "the trigger has no metric named %.64q", request.GetMetricName())
 	}
 	m := metrics[max(i, 0)]
@@ -62,19 +62,20 @@ func (s *externalService) IsActive(ctx context.Context, ref *pb.ScaledObjectRef)
 }
 
 func (s *externalService) StreamIsActive(ref *pb.ScaledObjectRef, stream pb.ExternalScaler_StreamIsActiveServer) error {
-	return grpcError(s.registry.StreamActivity(stream.Context(), s.stopping, refOf(ref), func(active bool) error {
-		return stream.Send(&pb.IsActiveResponse{Result: active})
+	return grpcError(s.registry.StreamActivity(stream.Context(), s.stopping, refOf(ref), func() error {
+		return stream.Send(&pb.IsActiveResponse{Result: true})
 	}))
 }
 
 // StreamMetricSpec has only one thing to say, as KEDA opens a new stream when a
-// trigger's keys change.
+// trigger's keys change. It fails for a refused trigger, so that KEDA keeps trying and
+// puts the true metrics in the HPA once there are some.
 func (s *externalService) StreamMetricSpec(ref *pb.ScaledObjectRef, stream pb.ExternalScaler_StreamMetricSpecServer) error {
-	specs, err := s.GetMetricSpec(stream.Context(), ref)
+	specs, err := s.registry.Specs(stream.Context(), refOf(ref))
 	if err != nil {
-		return err
+		return grpcError(err)
 	}
-	if err := stream.Send(specs); err != nil {
+	if err := stream.Send(specResponse(specs)); err != nil {
 		return err
 	}
 	defer s.specStreams.Add(-1)

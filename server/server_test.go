@@ -99,6 +99,9 @@ func TestAnEvaluation(t *testing.T) {
 	active, err := r.IsActive(t.Context(), ref)
 	require.NoError(t, err)
 	assert.True(t, active.GetResult())
+
+	_, err = r.GetMetrics(t.Context(), &pb.GetMetricsRequest{ScaledObjectRef: r.ref("q"), MetricName: "refused"})
+	assert.Equal(t, codes.NotFound, status.Code(err), "an HPA that still has the stand-in must not scale on its target")
 }
 
 func TestErrorCodes(t *testing.T) {
@@ -119,6 +122,30 @@ func TestErrorCodes(t *testing.T) {
 	}
 }
 
+func TestARefusedTriggerKeepsItsMetricAndFailsItsValue(t *testing.T) {
+	r := serve(t, loopbackConfig())
+	for _, c := range []struct {
+		ref            *pb.ScaledObjectRef
+		metric, reason string
+		target         int64
+	}{
+		{r.ref("q", "target", "7", "activaton", "1"), "memq", `"activaton"`, 7},
+		{r.ref("q", "target", "7", "address", "", "connectionRef", "main"), "memq", "--config", 7},
+		{r.ref("q", "target", "7", "scalerAddress", string(make([]byte, 200_000))), "memq", "--max-metadata-bytes", 7},
+		{r.ref("q", "target", "seven"), "refused", "target:", 1},
+		{r.ref("q", "scalerType", "memk"), "refused", "scalerType:", 1},
+		{nil, "refused", "scalerType:", 1},
+	} {
+		specs, err := r.GetMetricSpec(t.Context(), c.ref)
+		require.NoError(t, err)
+		require.Len(t, specs.GetMetricSpecs(), 1)
+		assert.Equal(t, c.metric, specs.GetMetricSpecs()[0].GetMetricName())
+		assert.Equal(t, c.target, specs.GetMetricSpecs()[0].GetTargetSize())
+		_, err = r.GetMetrics(t.Context(), &pb.GetMetricsRequest{ScaledObjectRef: c.ref, MetricName: c.metric})
+		assert.ErrorContains(t, err, c.reason)
+	}
+}
+
 func TestShutdownEndsStreamsWithOKAndLeavesNothing(t *testing.T) {
 	before := goleak.IgnoreCurrent()
 	t.Cleanup(func() { goleak.VerifyNone(t, before) })
@@ -136,12 +163,12 @@ func TestShutdownEndsStreamsWithOKAndLeavesNothing(t *testing.T) {
 
 	activity, err := r.StreamIsActive(t.Context(), ref)
 	require.NoError(t, err)
-	for _, want := range []bool{false, true} {
-		got, err := activity.Recv()
-		require.NoError(t, err)
-		assert.Equal(t, want, got.GetResult())
-		r.broker.Set("q", 1)
-	}
+	_, err = r.IsActive(t.Context(), ref)
+	require.NoError(t, err)
+	r.broker.Set("q", 1)
+	first, err := activity.Recv()
+	require.NoError(t, err)
+	assert.True(t, first.GetResult(), "only true is pushed")
 
 	r.stop()
 	_, err = activity.Recv()

@@ -217,11 +217,10 @@ func (f kafkaFleet) wakes(b *testing.B, s *kafkaServer, count int, over time.Dur
 		if f.backlog(i) > 0 {
 			continue
 		}
-		harness.AwaitActivity(b, s.streams[i], false)
 		<-turns
 		record := &kgo.Record{Topic: kafkaName(i), Partition: int32(i % kafkaPartitions), Value: []byte("work")}
 		require.NoError(b, producer.ProduceSync(b.Context(), record).FirstErr())
-		took = append(took, harness.AwaitActivity(b, s.streams[i], true).Sub(*clock.at.Load()))
+		took = append(took, harness.AwaitWake(b, s.streams[i]).Sub(*clock.at.Load()))
 	}
 	return took
 }

@@ -116,7 +116,11 @@ func BenchmarkRabbitMQFleet(b *testing.B) {
 		streams[i] = client.Stream(b.Context(), harness.Ref(name(i), metadata(i)))
 	}
 	for i, stream := range streams {
-		harness.AwaitActivity(b, stream, i%2 == 1)
+		if i%2 == 1 {
+			harness.AwaitWake(b, stream)
+		} else {
+			client.AwaitValue(b, harness.Ref(name(i), metadata(i)), 0)
+		}
 	}
 	ourRequests, ourCPU := ours.cost(b, broker, 2, func(i int) (harness.Answer, error) {
 		return client.Evaluate(b.Context(), harness.Ref(name(i), metadata(i)))
@@ -165,9 +169,7 @@ func BenchmarkRabbitMQWake(b *testing.B) {
 			if c.http && c.amqp {
 				metadata["amqpHost"] = v.AMQP
 			}
-			stream := client.Stream(ctx, harness.Ref(name, metadata))
-			harness.AwaitActivity(b, stream, false)
-			return name, stream
+			return name, client.IdleStream(ctx, b, harness.Ref(name, metadata))
 		})
 		cancel()
 		figures = append(figures,
@@ -192,7 +194,7 @@ func rabbitWakeTimes(b *testing.B, v *rabbitmq.Vhost, idle func(i int) (queue st
 	}
 	var took []time.Duration
 	for i, stream := range streams {
-		took = append(took, harness.AwaitActivity(b, stream, true).Sub(sent[i]))
+		took = append(took, harness.AwaitWake(b, stream).Sub(sent[i]))
 	}
 	return took
 }

@@ -30,8 +30,8 @@ func startStreamedFleet(b *testing.B, size int, metadata func(i int) map[string]
 	for i := range size {
 		f.streams = append(f.streams, f.client.Stream(ctx, harness.Ref(fmt.Sprint("object-", i), metadata(i))))
 	}
-	for _, stream := range f.streams {
-		harness.AwaitActivity(b, stream, false)
+	for i := range size {
+		f.client.AwaitValue(b, harness.Ref(fmt.Sprint("object-", i), metadata(i)), 0)
 	}
 	return f
 }
@@ -68,7 +68,7 @@ func (f *streamedFleet) wakes(b *testing.B, n int, period time.Duration, send fu
 	}
 	delays := make([]time.Duration, n)
 	for turn, i := range chosen {
-		delays[turn] = harness.AwaitActivity(b, f.streams[i], true).Sub(sent[turn])
+		delays[turn] = harness.AwaitWake(b, f.streams[i]).Sub(sent[turn])
 	}
 	return delays
 }

@@ -138,21 +138,33 @@ func (c *Client) Stream(ctx context.Context, ref *pb.ScaledObjectRef) <-chan Act
 	return activity
 }
 
-// AwaitActivity reads a stream until it says want, and returns when that message came.
-func AwaitActivity(t testing.TB, stream <-chan Activity, want bool) time.Time {
+// AwaitWake reads a stream until it says that the trigger is active, and returns when
+// that message came.
+func AwaitWake(t testing.TB, stream <-chan Activity) time.Time {
 	t.Helper()
-	deadline := time.After(Patience)
-	for {
-		select {
-		case activity, open := <-stream:
-			require.True(t, open, "the stream was closed")
-			if activity.Active == want {
-				return activity.At
-			}
-		case <-deadline:
-			t.Fatalf("waited %s for the stream to say %t", Patience, want)
-		}
+	select {
+	case activity, open := <-stream:
+		require.True(t, open, "the stream was closed")
+		require.True(t, activity.Active, "the server pushes only true")
+		return activity.At
+	case <-time.After(Patience):
+		t.Fatalf("waited %s for the stream to wake the trigger", Patience)
+		return time.Time{}
 	}
+}
+
+// IdleStream is Stream, and returns once the trigger is inactive.
+func (c *Client) IdleStream(ctx context.Context, t testing.TB, ref *pb.ScaledObjectRef) <-chan Activity {
+	t.Helper()
+	stream := c.Stream(ctx, ref)
+	Eventually(t, ref.Name+" to be inactive", func() error {
+		answer, err := c.Evaluate(ctx, ref)
+		if err == nil && answer.Active {
+			err = fmt.Errorf("got %+v", answer)
+		}
+		return err
+	})
+	return stream
 }
 
 // follow reopens a stream on KEDA's schedule: after 2 s, doubling to a minute

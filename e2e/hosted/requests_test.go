@@ -37,7 +37,7 @@ func TestTheServerSparesAHostedBroker(t *testing.T) {
 		for i := range triggers {
 			ref := harness.Ref(fmt.Sprint("worker-", i), metadata)
 			client.AwaitValue(t, ref, 0)
-			harness.AwaitActivity(t, client.Stream(t.Context(), ref), false)
+			client.IdleStream(t.Context(), t, ref)
 		}
 		before := namespace.Requests()
 		assert.Less(t, before, triggers, "the triggers share samples")

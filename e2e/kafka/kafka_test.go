@@ -126,12 +126,11 @@ func push(t *testing.T, c kafkatest.Cluster) {
 		f.Commit(0, 0)
 		ref := harness.Ref(f.Group, f.Keys("scalerType", "kafka", "sampleInterval", "10m"))
 		client.AwaitValue(t, ref, 0)
-		stream := client.Stream(t.Context(), ref)
-		harness.AwaitActivity(t, stream, false)
+		stream := client.IdleStream(t.Context(), t, ref)
 		fixtures, streams = append(fixtures, f), append(streams, stream)
 	}
 	for _, i := range []int{3, 0, 2, 1} {
 		fixtures[i].Produce(0, 1)
-		harness.AwaitActivity(t, streams[i], true)
+		harness.AwaitWake(t, streams[i])
 	}
 }

@@ -73,11 +73,10 @@ func TestLogins(t *testing.T) {
 		keda := harness.Dial(t, harness.Serve(t).Addr)
 		for i, rules := range []string{"+xinfo +xread", "+xinfo"} {
 			name := g.newStream(t, 0)
-			activity := keda.Stream(t.Context(), harness.Ref(name, g.metadata(g.keys(group(name), user(fmt.Sprint("waker", i), ">pw %R~* "+rules)))))
-			harness.AwaitActivity(t, activity, false)
+			activity := keda.IdleStream(t.Context(), t, harness.Ref(name, g.metadata(g.keys(group(name), user(fmt.Sprint("waker", i), ">pw %R~* "+rules)))))
 			server.AwaitReply(t, "cmd=xread", "CLIENT", "LIST")
 			g.add(t, name, 1, 1)
-			harness.AwaitActivity(t, activity, true)
+			harness.AwaitWake(t, activity)
 			g.take(t, name, 1, true)
 		}
 	})

@@ -69,7 +69,7 @@ func TestValuesComeFromTextFilesAndTheEnvironment(t *testing.T) {
 		withKeys("address: [one:1, two:2]", "password: {file: login/password}", "port: {env: BROKER_PORT}", "queue: 0123"))
 	s, err := Load(path, testScalers, slog.New(slog.DiscardHandler))
 	require.NoError(t, err)
-	assert.Equal(t, map[string]string{"address": "one:1,two:2", "password": "ends in a space \n", "port": "5672", "queue": "0123"}, keysOf(t, s))
+	assert.Equal(t, map[string]string{"address": "one:1,two:2", "passwordFromEnv": "ends in a space \n", "portFromEnv": "5672", "queue": "0123"}, keysOf(t, s))
 }
 
 func TestAConnectionServesOnlyItsNamespacesAndTypes(t *testing.T) {

@@ -47,7 +47,7 @@ func TestChangesNeedNoRestart(t *testing.T) {
 		assert.Empty(t, r.logged.String())
 		write(t, r.password, "second")
 		polls(2)
-		assert.Equal(t, map[string]string{"address": "old", "password": "second"}, keysOf(t, r.Store))
+		assert.Equal(t, map[string]string{"address": "old", "passwordFromEnv": "second"}, keysOf(t, r.Store))
 
 		write(t, r.config, withKeys("address: new"))
 		polls(2)
@@ -71,13 +71,13 @@ func TestABadConfigIsReportedOnceAndTheOldOneStays(t *testing.T) {
 			spoil(t, r)
 			polls(20)
 			assert.False(t, r.Valid())
-			assert.Equal(t, map[string]string{"address": "old", "password": "first"}, keysOf(t, r.Store))
+			assert.Equal(t, map[string]string{"address": "old", "passwordFromEnv": "first"}, keysOf(t, r.Store))
 			assert.Equal(t, 1, strings.Count(r.logged.String(), "level=ERROR"))
 			assert.Contains(t, r.logged.String(), why)
 
 			write(t, r.password, "rotated meanwhile")
 			polls(2)
-			assert.Equal(t, "rotated meanwhile", keysOf(t, r.Store)["password"])
+			assert.Equal(t, "rotated meanwhile", keysOf(t, r.Store)["passwordFromEnv"])
 
 			write(t, r.config, withKeys("address: mended"))
 			polls(2)

@@ -47,10 +47,15 @@ func (d declaration) resolve(dir string) (connection, error) {
 	c := connection{d, map[string]string{}}
 	var errs []error
 	for _, key := range slices.Sorted(maps.Keys(d.keys)) {
-		var err error
-		if c.values[key], err = d.keys[key].read(dir); err != nil {
+		source := d.keys[key]
+		value, err := source.read(dir)
+		if err != nil {
 			errs = append(errs, d.wrap(fmt.Errorf("%.64s: %w", key, err)))
 		}
+		if source.env != "" || source.file != "" {
+			key += scalers.FromEnv // which keeps the value out of every message
+		}
+		c.values[key] = value
 	}
 	return c, errors.Join(errs...)
 }
@@ -106,7 +111,7 @@ func (s *Store) checkAll(connections map[string]connection) error {
 // check has each of the connection's scalers check its keys.
 func (s *Store) check(c connection) error {
 	var errs []error
-	for _, key := range slices.Sorted(maps.Keys(c.values)) {
+	for _, key := range slices.Sorted(maps.Keys(c.keys)) {
 		// A scaler would take the variable's name for its value.
 		if plain, ok := strings.CutSuffix(key, scalers.FromEnv); ok {
 			errs = append(errs, c.wrap(fmt.Errorf("%s is for triggers; here, write %s: {env: NAME}", key, plain)))

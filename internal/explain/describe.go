@@ -29,29 +29,30 @@ func Describe(s triggers.Status) *pb.Explanation {
 		}
 	}
 	d, sample := s.Decision, s.Sample
+	shown := func(words string) string { return text(s.Hide(words)) }
 	e.Active, e.Replicas, e.Limit = new(d.Active), new(int32(min(d.Replicas, math.MaxInt32))), d.Limit
 	for _, reason := range slices.Concat(d.Reasons, sample.Notes) {
-		e.Reasons = append(e.Reasons, text(reason))
+		e.Reasons = append(e.Reasons, shown(reason))
 	}
 	e.ArrivalRate, e.ReplicaRate, e.DrainSeconds = pointer(d.ArrivalRate), pointer(d.ReplicaRate), seconds(d.DrainTime)
 
 	e.SampleAgeSeconds = new(s.Age.Round(time.Millisecond).Seconds())
 	e.Waiting, e.InFlight, e.LagSeconds = new(sample.Waiting), pointer(sample.InFlight), seconds(sample.OldestAge)
-	e.Figures, e.Cache = sample.Figures, describeCache(sample.Cache)
+	e.Figures, e.Cache = sample.Figures, describeCache(sample.Cache, shown)
 	if sample.Consumers.Known {
 		e.Consumers = new(int32(sample.Consumers.Value))
 	}
 	for _, p := range sample.Partitions {
-		e.Partitions = append(e.Partitions, &pb.Partition{Name: text(p.Name), Backlog: new(p.Backlog), Note: text(p.Note)})
+		e.Partitions = append(e.Partitions, &pb.Partition{Name: shown(p.Name), Backlog: new(p.Backlog), Note: shown(p.Note)})
 	}
 	return e
 }
 
-func describeCache(c *scalers.Cache) *pb.Cache {
+func describeCache(c *scalers.Cache, shown func(string) string) *pb.Cache {
 	if c == nil {
 		return nil
 	}
-	described := &pb.Cache{Origin: string(c.Origin), Degraded: text(c.Degraded)}
+	described := &pb.Cache{Origin: string(c.Origin), Degraded: shown(c.Degraded)}
 	if c.Origin != scalers.CacheUnknown {
 		described.TailLag, described.DiskLag, described.DiskBytes = new(c.TailLag), new(c.DiskLag), new(c.DiskBytes)
 		described.EvictionSeconds = seconds(c.TimeToEviction)

@@ -37,13 +37,13 @@ func (c client) Read(ctx context.Context, source scalers.Source) (scalers.Sample
 }
 
 func (c client) sample(ctx context.Context, name string) (scalers.Sample, error) {
-	switch name {
-	case Panics:
+	switch {
+	case name == Panics:
 		panic("the queue is on fire")
-	case Slow:
+	case c.broker.isSlow(name):
 		<-ctx.Done()
 		return scalers.Sample{}, ctx.Err()
-	case Hangs:
+	case name == Hangs:
 		<-c.broker.ended
 	}
 	c.broker.mu.Lock()
@@ -69,7 +69,7 @@ func (c batcher) ReadBatch(ctx context.Context, sources []scalers.Source, delive
 	for i, source := range sources {
 		if err != nil {
 			deliver(i, scalers.Sample{}, err)
-		} else if source.String() == Slow {
+		} else if c.broker.isSlow(source.String()) {
 			slow = true
 		} else {
 			sample, err := c.sample(ctx, source.String())

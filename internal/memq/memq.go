@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 	"testing"
 
@@ -18,7 +19,7 @@ const Password = "open sesame"
 // Queues with these names misbehave.
 const (
 	Panics = "panics" // the read panics
-	Slow   = "slow"   // the read lasts until its deadline
+	Slow   = "slow"   // the read lasts until its deadline; so it does for any name that starts so
 	Hangs  = "hangs"  // the read ignores its deadline, until the test ends
 )
 
@@ -31,6 +32,7 @@ type Broker struct {
 
 	mu       sync.Mutex
 	queues   map[string]scalers.Sample
+	slow     string
 	password string
 	fault    error
 	hook     func()
@@ -45,7 +47,7 @@ type Counts struct {
 
 // New returns a broker that lasts as long as the test.
 func New(t testing.TB) *Broker {
-	b := &Broker{queues: map[string]scalers.Sample{}, password: Password, wakes: map[*func()]string{}, ended: t.Context().Done()}
+	b := &Broker{queues: map[string]scalers.Sample{}, slow: Slow, password: Password, wakes: map[*func()]string{}, ended: t.Context().Done()}
 	b.address = fmt.Sprintf("%p", b)
 	brokers.Store(b.address, b)
 	t.Cleanup(func() { brokers.Delete(b.address) })
@@ -83,6 +85,19 @@ func (b *Broker) Fail(err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.fault = err
+}
+
+// Stall makes the queues whose names start with prefix the slow ones.
+func (b *Broker) Stall(prefix string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.slow = prefix
+}
+
+func (b *Broker) isSlow(queue string) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return strings.HasPrefix(queue, b.slow)
 }
 
 // OnRequest has every request call hook first, unless it is nil.

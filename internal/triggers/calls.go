@@ -1,12 +1,8 @@
 package triggers
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/internal/policy"
@@ -41,13 +37,16 @@ type Metric struct {
 }
 
 // call runs f on the trigger's entry. Most calls never wait, so f gets a deadline
-// in place of a context with a timer.
-func call[T any](ctx context.Context, r *Registry, ref Ref, f func(*entry, *plan, time.Time) (T, *Error)) (result T, err error) {
+// in place of a context with a timer. poll says that the caller is KEDA.
+func call[T any](ctx context.Context, r *Registry, ref Ref, poll bool, f func(*entry, *plan, time.Time) (T, *Error)) (result T, err error) {
 	e, err := r.acquire(ref)
 	if err != nil {
 		return result, err
 	}
 	defer e.release()
+	if poll {
+		e.notePoll()
+	}
 	deadline := time.Now().Add(callTimeout)
 	p, problem := e.prepare(ctx, deadline)
 	if problem == nil {
@@ -59,14 +58,30 @@ func call[T any](ctx context.Context, r *Registry, ref Ref, f func(*entry, *plan
 	return result, nil
 }
 
-// Specs returns the trigger's metrics, without touching the broker.
+// Specs returns the trigger's metrics, without touching the broker. For a trigger that
+// is refused, it returns the reason beside the metrics that it had or is likely to have.
 func (r *Registry) Specs(ctx context.Context, ref Ref) ([]policy.Spec, error) {
-	return call(ctx, r, ref, func(_ *entry, p *plan, _ time.Time) ([]policy.Spec, *Error) { return p.specs, nil })
+	e, err := r.acquire(ref)
+	if err != nil {
+		return r.parser.likelySpecs(ref, credentials{}), err
+	}
+	defer e.release()
+	p, problem := e.prepare(ctx, time.Now().Add(callTimeout))
+	if problem == nil {
+		return p.specs, nil
+	}
+	e.mu.Lock()
+	earlier, c := e.earlierPlan(), e.credentials
+	e.mu.Unlock()
+	if earlier != nil {
+		return earlier.specs, problem
+	}
+	return r.parser.likelySpecs(ref, c), problem
 }
 
 // Measure returns the trigger's metrics from a fresh sample.
 func (r *Registry) Measure(ctx context.Context, ref Ref) ([]Metric, error) {
-	return call(ctx, r, ref, func(e *entry, p *plan, deadline time.Time) ([]Metric, *Error) {
+	return call(ctx, r, ref, true, func(e *entry, p *plan, deadline time.Time) ([]Metric, *Error) {
 		o, err := e.evaluate(ctx, deadline)
 		if err != nil {
 			return nil, err
@@ -81,12 +96,12 @@ func (r *Registry) Measure(ctx context.Context, ref Ref) ([]Metric, error) {
 // Active reports whether the workload should run. Straight after Measure, it
 // answers from the same sample.
 func (r *Registry) Active(ctx context.Context, ref Ref) (bool, error) {
-	return call(ctx, r, ref, func(e *entry, p *plan, deadline time.Time) (bool, *Error) {
+	return call(ctx, r, ref, true, func(e *entry, p *plan, deadline time.Time) (bool, *Error) {
 		e.mu.Lock()
-		pinned := e.pin
+		pinned, maxAge := e.pin, p.target.MaxAge()
 		e.pin = pin{}
 		e.mu.Unlock()
-		if pinned.holds(p.target.MaxAge()) {
+		if pinned.holds(maxAge) {
 			return pinned.outcome.decision.Active, nil
 		}
 		o, err := e.evaluate(ctx, deadline)
@@ -96,33 +111,10 @@ func (r *Registry) Active(ctx context.Context, ref Ref) (bool, error) {
 
 // Explain returns all that is known of the trigger, from a fresh sample.
 func (r *Registry) Explain(ctx context.Context, ref Ref) (Status, error) {
-	return call(ctx, r, ref, func(e *entry, _ *plan, deadline time.Time) (Status, *Error) {
+	return call(ctx, r, ref, false, func(e *entry, _ *plan, deadline time.Time) (Status, *Error) {
 		_, err := e.evaluate(ctx, deadline)
 		return e.status(), err
 	})
-}
-
-// Resolve takes a trigger as its manifest has it. If it has FromEnv keys, which
-// only KEDA can look up, it returns the live trigger that is otherwise the same.
-func (r *Registry) Resolve(ref Ref) (Ref, error) {
-	literals := ref.literals()
-	if len(literals) == len(ref.Metadata) {
-		return ref, nil
-	}
-	matches := slices.DeleteFunc(r.all(), func(e *entry) bool {
-		return e.ref.Namespace != ref.Namespace || e.ref.Name != ref.Name || !maps.Equal(e.ref.literals(), literals)
-	})
-	if len(matches) == 0 {
-		return Ref{}, newError(Unknown, errors.New("the trigger has FromEnv keys, and KEDA has not asked this server about it: "+
-			"apply it first, check the namespace, or explain it without --server"))
-	}
-	// When a variable changes, KEDA stops asking about the older trigger.
-	newest := slices.MaxFunc(matches, func(a, b *entry) int { return cmp.Compare(a.order, b.order) })
-	if slices.ContainsFunc(matches, func(e *entry) bool { return e != newest && e.usedSince(newest.created) }) {
-		return Ref{}, newError(Unknown, errors.New("the object has triggers that differ only in their FromEnv keys, "+
-			"which this server cannot tell apart: explain it without --server, or see the status page"))
-	}
-	return newest.ref, nil
 }
 
 var errLate = fmt.Errorf("the broker gave no sample within %v", callTimeout)

@@ -1,6 +1,7 @@
 package triggers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,28 +16,39 @@ import (
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
 
-// An entry is one live trigger.
+// An entry is one trigger, live or dormant.
 type entry struct {
-	registry *Registry
-	id       refID
-	ref      Ref
-	order    uint64
-	created  time.Time
-	users    atomic.Int32 // calls and streams under way
+	registry     *Registry
+	id, literals refID
+	ref          Ref
+	order        uint64
+	users        atomic.Int32 // calls and streams under way
 
-	mu      sync.Mutex
-	lastUse time.Time
+	liveSince, dormantSince time.Time // guarded by the registry's mutex
+
+	// parsing is held for a parse, which can take a second. Samples arrive under mu, on
+	// a goroutine that other triggers share, so mu is never held for that long.
+	parsing sync.Mutex
+
+	mu                sync.Mutex
+	lastUse, lastPoll time.Time
+	longestGap        time.Duration // between polls
+	// coldStart is how long the subscription took to give a first good sample.
+	coldStart  time.Duration
+	subscribed time.Time
 	// plan and problem are the outcome of parsing with credentials; both nil before it.
 	credentials credentials
 	plan        *plan
 	problem     *Error
+	// suspended is the last plan, while there is a problem.
+	suspended *plan
 
 	subscription *watch.Subscription // nil until a call needs a sample
 	seq          uint64
 	outcome      *outcome
 	pin          pin
 	history      history
-	streams      []chan struct{}
+	streams      []*stream
 	told         scalers.Optional[bool] // the activity that streams last heard of
 }
 
@@ -54,18 +66,6 @@ func (e *entry) release() {
 	e.users.Add(-1)
 }
 
-func (e *entry) sinceUse() time.Duration {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return time.Since(e.lastUse)
-}
-
-func (e *entry) usedSince(t time.Time) bool {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.lastUse.After(t)
-}
-
 func (e *entry) close() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -78,31 +78,54 @@ func (e *entry) prepare(ctx context.Context, deadline time.Time) (*plan, *Error)
 	if err != nil && (ctx.Err() != nil || !time.Now().Before(deadline)) {
 		return nil, newError(Unreadable, err) // this call ran out; the trigger may be fine
 	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
 	if err != nil {
-		e.replace(nil, newError(Denied, err))
-	} else if e.plan == nil && (e.problem == nil || e.problem.Fault == Denied) || !c.equal(e.credentials) {
-		e.credentials = c
-		if next, err := e.registry.parser.parse(e.ref, c); err != nil {
-			e.replace(nil, newError(Invalid, err))
-		} else {
-			e.replace(next, nil)
-		}
+		return e.adopt(credentials{}, nil, newError(Denied, e.ref.hide(err)))
 	}
-	return e.plan, e.problem
+	if p, problem, ok := e.parsedWith(c); ok {
+		return p, problem
+	}
+	e.parsing.Lock()
+	defer e.parsing.Unlock()
+	if p, problem, ok := e.parsedWith(c); ok {
+		return p, problem
+	}
+	next, err := e.registry.parser.parse(e.ref, c)
+	if err != nil {
+		return e.adopt(c, nil, newError(Invalid, e.ref.hide(err)))
+	}
+	return e.adopt(c, next, nil)
 }
 
-func (e *entry) replace(next *plan, problem *Error) {
+// parsedWith returns the outcome of the last parse, if that had these credentials.
+func (e *entry) parsedWith(c credentials) (*plan, *Error, bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	parsed := e.plan != nil || e.problem != nil && e.problem.Fault == Invalid
+	return e.plan, e.problem, parsed && c.equal(e.credentials)
+}
+
+// adopt makes a plan, or a problem, the trigger's own. What the policy has learned
+// outlasts new credentials, and a time without any.
+func (e *entry) adopt(c credentials, next *plan, problem *Error) (*plan, *Error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
 	if problem != nil && (e.problem == nil || *e.problem != *problem) {
 		e.registry.log.Warn("a trigger is refused", "namespace", e.ref.Namespace, "name", e.ref.Name, "error", problem)
 	}
 	e.unsubscribe()
-	if next != nil && e.plan != nil && next.basis == e.plan.basis {
-		next.policy = e.plan.policy // a rotated password forgets no rates
+	earlier := e.earlierPlan()
+	e.credentials, e.plan, e.problem, e.suspended = c, next, problem, nil
+	switch {
+	case next == nil:
+		e.suspended = earlier
+	case earlier != nil && next.target.SameSource(earlier.target):
+		next.target.Inherit(earlier.target)
+		next.policy = next.policy.Resume(earlier.policy)
 	}
-	e.plan, e.problem = next, problem
+	return e.plan, e.problem
 }
+
+func (e *entry) earlierPlan() *plan { return cmp.Or(e.plan, e.suspended) }
 
 // subscribe starts sampling under the current plan, if that has not begun.
 func (e *entry) subscribe() (*watch.Subscription, *Error) {
@@ -121,12 +144,13 @@ func (e *entry) subscribe() (*watch.Subscription, *Error) {
 		defer e.mu.Unlock()
 		e.observe(s, r)
 	})
-	e.subscription, e.seq = s, 0
+	e.subscription, e.seq, e.subscribed = s, 0, time.Now()
 	return s, nil
 }
 
 func (e *entry) unsubscribe() {
 	if e.subscription != nil {
+		e.plan.target = e.subscription.Resumable(e.plan.target)
 		e.subscription.Close()
 		e.registry.quotas.releaseLink(e.plan.target.Link)
 	}
@@ -144,7 +168,10 @@ func (e *entry) observe(from *watch.Subscription, r *watch.Reading) {
 		err = scalers.Guard(func() error { return e.decide(o) }) // Metric.Measure is the plugin's
 	}
 	if err != nil {
-		o.err = newError(Unreadable, fmt.Errorf("%s: %w", e.plan.target, err))
+		// The reading may be shared with a trigger that has other values to hide.
+		o.err = newError(Unreadable, fmt.Errorf("%s: %w", e.plan.target, e.plan.target.Redactor().Error(err)))
+	} else if !e.subscribed.IsZero() {
+		e.coldStart, e.subscribed = time.Since(e.subscribed), time.Time{}
 	}
 	e.seq, e.outcome = r.Seq, o
 	e.history.add(o)

@@ -13,7 +13,8 @@ type Limits struct {
 	MaxStreams            int           `default:"40000" help:"The most open activity streams. KEDA opens one for each external-push trigger."`
 	MaxConnections        int           `default:"2000" help:"The most distinct broker addresses and logins."`
 	NamespacePercent      int           `default:"50" help:"The share of each total that one namespace may use."`
-	IdleTimeout           time.Duration `default:"90s" help:"Drop a trigger, and its sockets, once KEDA has not asked about it for this long."`
+	IdleTimeout           time.Duration `default:"90s" help:"Stop reading a trigger, and close its sockets, once KEDA has not asked about it for this long. One that KEDA polls less often is kept longer."`
+	ForgetAfter           time.Duration `default:"24h" help:"How long after that its state is kept, in case KEDA asks again."`
 }
 
 func (l Limits) check() error {

@@ -39,8 +39,6 @@ type plan struct {
 	target *watch.Target
 	policy *policy.Policy
 	specs  []policy.Spec
-	// basis is equal for plans that differ in their secrets alone.
-	basis string
 }
 
 // credentials are the keys that a trigger gets from elsewhere.
@@ -133,12 +131,20 @@ func (p parser) parse(ref Ref, c credentials) (*plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &plan{target: target, policy: decider, specs: decider.Specs(), basis: c.withoutSecrets(parsed.Secrets)}, nil
+	return &plan{target: target, policy: decider, specs: decider.Specs()}, nil
 }
 
-func (c credentials) withoutSecrets(secrets []scalers.Secret) string {
-	if c.named == nil && c.auth == nil {
-		return ""
+// RefusedMetric stands in for the metrics of a trigger whose keys do not show them.
+// It never has a value, as its target is not the trigger's.
+const RefusedMetric = "refused"
+
+// likelySpecs returns the metrics that a refused trigger should have once it works. KEDA
+// may not look at them again until the object changes, so a right guess spares an edit.
+func (p parser) likelySpecs(ref Ref, c credentials) []policy.Spec {
+	if scaler, err := p.scaler(ref); err == nil {
+		if metrics := scaler.Metrics(scalers.Input{Metadata: ref.Metadata, Auth: c.auth, Named: c.named}); metrics != nil {
+			return policy.SpecsOf(metrics)
+		}
 	}
-	return scalers.Redact(fmt.Errorf("%q %q", c.named, c.auth), secrets).Error()
+	return []policy.Spec{{Name: RefusedMetric, Target: 1}}
 }

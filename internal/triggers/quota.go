@@ -34,6 +34,13 @@ func (q *quota) take(namespace string, n int) *Error {
 	return nil
 }
 
+// room returns how much more the namespace's share, and the total, can hold.
+func (q *quota) room(namespace string) (share, total int) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.share - q.usedByNamespace[namespace], q.total - q.used
+}
+
 func (q *quota) give(namespace string, n int) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -90,6 +97,13 @@ func newQuotas(limits Limits, metrics prometheus.Registerer) quotas {
 
 func (q quotas) tooLarge(size int) *Error {
 	return q.size.refuse("the trigger has %d %s, over the limit of %d (--%s)", size, q.size.what, q.size.total, q.size.flag)
+}
+
+// fits reports whether a trigger of this size fits the namespace's share, and the totals.
+func (q quotas) fits(namespace string, size int) (share, total bool) {
+	triggerShare, triggerTotal := q.triggers.room(namespace)
+	byteShare, byteTotal := q.bytes.room(namespace)
+	return triggerShare >= 1 && byteShare >= size, triggerTotal >= 1 && byteTotal >= size
 }
 
 func (q quotas) admitTrigger(namespace string, size int) *Error {

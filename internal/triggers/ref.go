@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/backlog-scaler/backlog-scaler/internal/redact"
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
 
@@ -47,11 +48,30 @@ func appendField(text []byte, field string) []byte {
 	return append(binary.AppendUvarint(text, uint64(len(field))), field...)
 }
 
-// literals returns the metadata that reads the same in a manifest as in KEDA's call.
-func (r Ref) literals() map[string]string {
-	literals := maps.Clone(r.Metadata)
-	maps.DeleteFunc(literals, func(key, _ string) bool { return strings.HasSuffix(key, scalers.FromEnv) })
-	return literals
+// literals returns what reads the same in a manifest as in KEDA's call.
+func (r Ref) literals() Ref {
+	r.Metadata = maps.Clone(r.Metadata)
+	maps.DeleteFunc(r.Metadata, func(key, _ string) bool { return strings.HasSuffix(key, scalers.FromEnv) })
+	return r
+}
+
+func (r Ref) valuesShared(other Ref) (shared int) {
+	for key, value := range r.Metadata {
+		if other.Metadata[key] == value {
+			shared++
+		}
+	}
+	return shared
+}
+
+// hide removes from err the values that say where to look things up, if they came
+// from the environment. The scaler's decoder does that for all other keys.
+func (r Ref) hide(err error) error {
+	var values []string
+	for _, key := range []string{"scalerType", "connectionRef", "triggerAuthentication"} {
+		values = append(values, r.Metadata[key+scalers.FromEnv])
+	}
+	return redact.New(values).Error(err)
 }
 
 // common returns a key that is needed before the scaler's own are decoded.

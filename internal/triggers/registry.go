@@ -1,8 +1,9 @@
 // Package triggers keeps the triggers that KEDA is asking about. It joins each
-// one's keys, credentials, samples and policy, and drops it when KEDA stops asking.
+// one's keys, credentials, samples and policy, and retires it when KEDA stops asking.
 package triggers
 
 import (
+	"container/list"
 	"context"
 	"log/slog"
 	"maps"
@@ -53,14 +54,16 @@ type Registry struct {
 	stopSweeping context.CancelFunc
 	sweeping     sync.WaitGroup
 
-	mu      sync.RWMutex
-	entries map[refID]*entry
-	created uint64
+	mu         sync.RWMutex
+	entries    map[refID]*entry // the live ones
+	byLiterals map[refID][]*entry
+	dormant    dormantSet
+	created    uint64
 }
 
 // New returns a Registry for the given scalers, and registers its metrics.
-func New(list []scalers.Scaler, access Access, limits Limits, log *slog.Logger, metrics prometheus.Registerer) (*Registry, error) {
-	p, err := newParser(list, access)
+func New(plugins []scalers.Scaler, access Access, limits Limits, log *slog.Logger, metrics prometheus.Registerer) (*Registry, error) {
+	p, err := newParser(plugins, access)
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +72,8 @@ func New(list []scalers.Scaler, access Access, limits Limits, log *slog.Logger, 
 	}
 	r := &Registry{
 		parser: p, limits: limits, quotas: newQuotas(limits, metrics), log: log,
-		watcher: watch.New(log, metrics), entries: map[refID]*entry{},
+		watcher: watch.New(log, metrics), entries: map[refID]*entry{}, byLiterals: map[refID][]*entry{},
+		dormant: dormantSet{byID: map[refID]*list.Element{}, byNamespace: map[string]*list.List{}},
 	}
 	var ctx context.Context
 	ctx, r.stopSweeping = context.WithCancel(context.Background())
@@ -83,7 +87,7 @@ func (r *Registry) Close() {
 	r.stopSweeping()
 	r.sweeping.Wait()
 	for _, e := range r.all() {
-		r.drop(e, 0)
+		e.close()
 	}
 	r.watcher.Wait()
 }
@@ -108,61 +112,31 @@ func (r *Registry) acquire(ref Ref) (*entry, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if e = r.entries[id]; e == nil {
-		if err := r.quotas.admitTrigger(ref.Namespace, size); err != nil {
-			return nil, err
+		if e = r.dormant.take(id); e == nil {
+			r.makeRoom(ref.Namespace, size)
+			if err := r.quotas.admitTrigger(ref.Namespace, size); err != nil {
+				return nil, err
+			}
+			r.created++
+			e = &entry{registry: r, id: id, literals: ref.literals().id(), ref: ref, order: r.created}
 		}
-		r.created++
-		e = &entry{registry: r, id: id, ref: ref, order: r.created, created: time.Now()}
-		r.entries[id] = e
+		e.liveSince = time.Now()
+		r.entries[id], r.byLiterals[e.literals] = e, append(r.byLiterals[e.literals], e)
 	}
 	e.users.Add(1)
 	return e, nil
+}
+
+func (r *Registry) removeLive(e *entry) {
+	delete(r.entries, e.id)
+	r.byLiterals[e.literals] = slices.DeleteFunc(r.byLiterals[e.literals], func(other *entry) bool { return other == e })
+	if len(r.byLiterals[e.literals]) == 0 {
+		delete(r.byLiterals, e.literals)
+	}
 }
 
 func (r *Registry) all() []*entry {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	return slices.Collect(maps.Values(r.entries))
-}
-
-// sweep drops triggers that nobody has asked about, and keeps the credentials of
-// the others current between calls.
-func (r *Registry) sweep(ctx context.Context) {
-	ticker := time.NewTicker(min(r.limits.IdleTimeout/2, 5*time.Second))
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
-		var streamed []*entry
-		for _, e := range r.all() {
-			if !r.drop(e, r.limits.IdleTimeout) && e.streamed() {
-				streamed = append(streamed, e)
-			}
-		}
-		deadline := time.Now().Add(callTimeout)
-		for _, e := range streamed {
-			e.revive(ctx, deadline)
-		}
-	}
-}
-
-// drop removes e if it has been unused for the given time, and reports whether it did.
-func (r *Registry) drop(e *entry, unusedFor time.Duration) bool {
-	unused := func() bool { return e.users.Load() == 0 && e.sinceUse() >= unusedFor }
-	if !unused() {
-		return false
-	}
-	r.mu.Lock()
-	if !unused() {
-		r.mu.Unlock()
-		return false
-	}
-	delete(r.entries, e.id)
-	r.mu.Unlock()
-	r.quotas.releaseTrigger(e.ref.Namespace, e.ref.size())
-	e.close()
-	return true
 }

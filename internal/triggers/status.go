@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/internal/policy"
+	"github.com/backlog-scaler/backlog-scaler/internal/redact"
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
 
@@ -23,7 +24,8 @@ const (
 // States lists every State, the most urgent first.
 var States = []State{Failing, Active, Idle, Pending}
 
-// A Status is what is known of a trigger at one moment. It holds no secret.
+// A Status is what is known of a trigger at one moment. Text in its Sample and
+// Decision may quote the trigger's keys, and goes through Hide before it is shown.
 type Status struct {
 	Namespace, Name string
 	// ScalerType is empty if the trigger names none that the server has.
@@ -40,8 +42,12 @@ type Status struct {
 	// Age counts from when the broker's figures were true.
 	Age time.Duration
 
-	entry *entry
+	entry    *entry
+	redactor redact.Redactor
 }
+
+// Hide removes the trigger's secrets from a sentence or a name in Sample or Decision.
+func (s Status) Hide(text string) string { return s.redactor.Text(text) }
 
 // History returns the trigger's recent backlog and replicas, oldest first.
 func (s Status) History() []Point {
@@ -67,7 +73,7 @@ func (e *entry) status() Status {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.plan != nil {
-		s.Source = e.plan.target.String()
+		s.Source, s.redactor = e.plan.target.String(), e.plan.target.Redactor()
 	}
 	switch o := e.outcome; {
 	case e.problem != nil:

@@ -9,41 +9,68 @@ import (
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
 
-// StreamActivity calls send with the trigger's activity once it is known, and
-// then at each change, until ctx ends, stop closes or send fails. While the broker
-// cannot be read it stays open and sends nothing.
-func (r *Registry) StreamActivity(ctx context.Context, stop <-chan struct{}, ref Ref, send func(active bool) error) error {
-	if err := r.quotas.streams.take(ref.Namespace, 1); err != nil {
+// A stream is one of KEDA's, as an entry knows it.
+type stream struct {
+	// origin is the trigger that KEDA opened it with. Its entry may be a later version.
+	origin  refID
+	changed chan struct{}
+}
+
+func (s *stream) signal() {
+	select {
+	case s.changed <- struct{}{}:
+	default:
+	}
+}
+
+// StreamActivity calls wake each time that the trigger turns active, until ctx ends,
+// stop closes or wake fails. It never tells of the opposite, as KEDA up to 2.17 would
+// take that for the whole workload's state. While the broker cannot be read it stays open.
+func (r *Registry) StreamActivity(ctx context.Context, stop <-chan struct{}, origin Ref, wake func() error) error {
+	if err := r.quotas.streams.take(origin.Namespace, 1); err != nil {
 		return err
 	}
-	defer r.quotas.streams.give(ref.Namespace, 1)
-	e, err := r.acquire(ref)
+	defer r.quotas.streams.give(origin.Namespace, 1)
+	s, literals := &stream{origin: origin.id(), changed: make(chan struct{}, 1)}, origin.literals().id()
+	current := func() Ref { return r.current(origin, s.origin, literals) }
+	outgrowStack()
+	for {
+		if superseded, err := r.follow(ctx, stop, s, current, wake); !superseded {
+			return err
+		}
+	}
+}
+
+// follow serves a stream from the current version of its trigger, until there is a newer one.
+func (r *Registry) follow(ctx context.Context, stop <-chan struct{}, s *stream, current func() Ref, wake func() error) (superseded bool, err error) {
+	e, err := r.acquire(current())
 	if err != nil {
-		return err
+		return false, err
 	}
 	defer e.release()
-	changed := make(chan struct{}, 1)
-	e.addStream(changed)
-	defer e.removeStream(changed)
-
-	outgrowStack()
+	e.addStream(s)
+	defer func() { e.removeStream(s, superseded) }()
 	if err := e.open(ctx); err != nil {
-		return err
+		return false, err
 	}
-	var sent scalers.Optional[bool]
-	for {
-		if now := e.activity(); now.Known && now != sent {
-			if err := send(now.Value); err != nil {
-				return err
+	for wasActive := false; ; {
+		if now := e.activity(); now.Known {
+			if now.Value && !wasActive {
+				if err := wake(); err != nil {
+					return false, err
+				}
 			}
-			sent = now
+			wasActive = now.Value
 		}
 		select {
 		case <-ctx.Done():
-			return nil
+			return false, nil
 		case <-stop:
-			return nil
-		case <-changed:
+			return false, nil
+		case <-s.changed:
+		}
+		if current().id() != e.id {
+			return true, nil
 		}
 	}
 }
@@ -70,18 +97,38 @@ func (e *entry) open(ctx context.Context) error {
 	return nil
 }
 
-func (e *entry) addStream(changed chan struct{}) {
+func (e *entry) addStream(s *stream) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.streams = append(e.streams, changed)
+	e.streams = append(e.streams, s)
 	e.tellStreams()
 }
 
-func (e *entry) removeStream(changed chan struct{}) {
+// removeStream also stops the reads of a superseded trigger, whose old password
+// could lock the account.
+func (e *entry) removeStream(s *stream, superseded bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.streams = slices.DeleteFunc(e.streams, func(other chan struct{}) bool { return other == changed })
+	e.streams = slices.DeleteFunc(e.streams, func(other *stream) bool { return other == s })
+	if superseded && len(e.streams) == 0 && e.id == s.origin {
+		e.unsubscribe()
+	}
 	e.tellStreams()
+}
+
+// reviewStreams has the entry's streams look for a newer version of their trigger.
+func (e *entry) reviewStreams() {
+	e.registry.mu.RLock()
+	alone := len(e.registry.byLiterals[e.literals]) == 1
+	e.registry.mu.RUnlock()
+	if alone {
+		return
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, s := range e.streams {
+		s.signal()
+	}
 }
 
 func (e *entry) streamed() bool {
@@ -131,10 +178,7 @@ func (e *entry) tellStreams() {
 	if e.told = now; active && len(e.streams) > 0 {
 		e.pin = pin{} // having pushed true, never follow it with an older false
 	}
-	for _, changed := range e.streams {
-		select {
-		case changed <- struct{}{}:
-		default:
-		}
+	for _, s := range e.streams {
+		s.signal()
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -75,23 +76,18 @@ func (f fixture) refused(ref triggers.Ref, fault triggers.Fault, words ...string
 	}
 }
 
-// stream opens a stream, and returns a function that gives what it has sent.
-func (f fixture) stream(ref triggers.Ref) func() []bool {
-	var mu sync.Mutex
-	var sent []bool
+// stream opens a stream, and returns a function that counts the wakes that it has sent.
+func (f fixture) stream(ref triggers.Ref) func() int {
+	var wakes atomic.Int32
 	go func() {
-		assert.NoError(f.t, f.StreamActivity(f.t.Context(), nil, ref, func(active bool) error {
-			mu.Lock()
-			defer mu.Unlock()
-			sent = append(sent, active)
+		assert.NoError(f.t, f.StreamActivity(f.t.Context(), nil, ref, func() error {
+			wakes.Add(1)
 			return nil
 		}))
 	}()
-	heard := func() []bool {
+	heard := func() int {
 		synctest.Wait()
-		mu.Lock()
-		defer mu.Unlock()
-		return sent
+		return int(wakes.Load())
 	}
 	heard()
 	return heard
@@ -166,32 +162,36 @@ func TestAnEvaluationDoesNotOutliveItsSample(t *testing.T) {
 	})
 }
 
-func TestStreamSendsTheStateThenChangesAndOutlivesAnOutage(t *testing.T) {
+func TestAStreamTellsOfEachWakeAndOutlivesAnOutage(t *testing.T) {
 	run(t, nil, func(t *testing.T, f fixture) {
 		f.Set("q", 0)
 		ref := f.ref("a", "q", "style", "push")
 		heard := f.stream(ref)
-		assert.Equal(t, []bool{false}, heard())
+		assert.Zero(t, heard())
 
 		f.value(ref)
 		f.Set("q", 1)
-		assert.Equal(t, []bool{false, true}, heard())
+		assert.Equal(t, 1, heard())
 		active, err := f.Active(t.Context(), ref)
 		require.NoError(t, err)
 		assert.True(t, active, "an older false must not follow a pushed true")
-		assert.Equal(t, []bool{true}, f.stream(ref)())
+		assert.Equal(t, 1, f.stream(ref)())
 
 		f.Set("q", 9)
 		f.Fail(scalers.ErrDisconnected)
 		late := f.stream(f.ref("b", "q", "style", "batch"))
 		sleep(5 * time.Minute)
-		assert.Equal(t, []bool{false, true}, heard(), "unknown is not inactive")
-		assert.Empty(t, late())
+		assert.Equal(t, 1, heard())
+		assert.Zero(t, late())
 		f.Set("q", 0)
 		f.Fail(nil)
 		sleep(10 * time.Second)
-		assert.Equal(t, []bool{false, true, false}, heard())
-		assert.Equal(t, []bool{false}, late())
+		assert.Equal(t, 1, heard())
+		assert.Zero(t, late())
+		f.Set("q", 1)
+		sleep(time.Second)
+		assert.Equal(t, 2, heard())
+		assert.Equal(t, 1, late())
 	})
 }
 
@@ -214,7 +214,7 @@ func TestSampleIntervalPollsAnOnDemandScaler(t *testing.T) {
 		heard := f.stream(f.ref("a", "q", "onDemand", "true", "sampleInterval", "20s"))
 		f.Set("q", 1)
 		sleep(20 * time.Second)
-		assert.Equal(t, []bool{false, true}, heard())
+		assert.Equal(t, 1, heard())
 		assert.Equal(t, 2, f.Counts().Requests)
 	})
 }
@@ -261,7 +261,7 @@ func TestLimitsSpareOtherNamespaces(t *testing.T) {
 		f.Set("q", 1)
 		f.stream(f.ref("greedy", "q"))
 		assert.ErrorContains(t, f.StreamActivity(t.Context(), nil, f.ref("greedy", "q"), nil), "--max-streams")
-		assert.Equal(t, []bool{true}, f.stream(f.ref("other", "q"))())
+		assert.Equal(t, 1, f.stream(f.ref("other", "q"))())
 		f.refused(f.ref("other", strings.Repeat("q", 1<<17)), triggers.OverLimit, "--max-metadata-bytes")
 	})
 }
@@ -307,7 +307,7 @@ func TestCredentialsRotateAndCanBeWithdrawn(t *testing.T) {
 		v.set(map[string]string{"password": "rotated\n"})
 		sleep(10 * time.Second) // with no call meanwhile
 		f.Set("q", 2)
-		assert.Equal(t, []bool{false, true}, heard())
+		assert.Equal(t, 1, heard())
 		assert.Equal(t, 1, f.Counts().Open)
 
 		v.set(nil)

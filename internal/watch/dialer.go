@@ -23,6 +23,7 @@ const (
 type session struct {
 	ready  chan struct{} // closed once client or err is set
 	client scalers.Client
+	slots  *slots
 	err    error
 }
 
@@ -75,15 +76,20 @@ func (d *dialer) blocked() error {
 
 // connect settles s, in time even if the plugin ignores its context.
 func (d *dialer) connect(s *session) {
-	late := fmt.Errorf("the broker did not answer within %v", scalers.DefaultTimeout)
-	ctx, cancel := context.WithTimeoutCause(d.ctx, scalers.DefaultTimeout, late)
+	late := fmt.Errorf("the broker did not answer within %v", scalers.LoginTimeout)
+	ctx, cancel := context.WithTimeoutCause(d.ctx, scalers.LoginTimeout, late)
 	defer cancel()
-	overdue := time.AfterFunc(scalers.DefaultTimeout+grace, func() { d.settle(s, nil, late) })
+	overdue := time.AfterFunc(scalers.LoginTimeout+grace, func() { d.settle(s, nil, late) })
 	var client scalers.Client
+	began, limit := time.Now(), scalers.DefaultMaxReads
 	err := scalers.Guard(func() (err error) {
 		client, err = d.connection.Connect(ctx, d.log)
+		if limited, ok := client.(scalers.Limited); ok && err == nil {
+			limit = limited.MaxReads()
+		}
 		return err
 	})
+	s.slots = newSlots(limit, time.Since(began))
 	if kept := overdue.Stop() && d.settle(s, client, err); !kept && err == nil {
 		d.closeClient(client)
 	}
@@ -107,7 +113,8 @@ func (d *dialer) settle(s *session, client scalers.Client, err error) bool {
 }
 
 // admit lets a read go ahead on s, unless the link has paused since it was queued.
-func (d *dialer) admit(s *session) (release func(), err error) {
+// If the read is to go alone, as a probe, it returns the function that ends the probe.
+func (d *dialer) admit(s *session) (endProbe func(), err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for d.probe != nil {
@@ -123,7 +130,7 @@ func (d *dialer) admit(s *session) (release func(), err error) {
 		return nil, d.cause
 	}
 	if !d.wary {
-		return func() {}, nil
+		return nil, nil
 	}
 	d.wary, d.probe = false, make(chan struct{})
 	return func() {

@@ -11,8 +11,8 @@ const (
 	// firstRetry is the wait after a source's first failure. It doubles until the
 	// regular poll comes sooner.
 	firstRetry = 250 * time.Millisecond
-	// patience is how long a call can wait for a read to end.
-	patience = 2 * time.Second
+	// CallWait is how long a call can wait for a read to end.
+	CallWait = 2 * time.Second
 )
 
 // A feed is one source on a link. Its link's mutex guards it.
@@ -32,6 +32,8 @@ type feed struct {
 	solo      bool      // it panicked, so it is kept out of batches until a good read
 	// overruns counts its reads that are past their deadline and have not returned.
 	overruns atomic.Int32
+	// level is its place among the client's slots.
+	level atomic.Int32
 
 	push push
 }
@@ -65,8 +67,8 @@ func (f *feed) dueAt(epoch time.Time) (time.Time, bool) {
 	// A tenth is left for the read itself, so that calls need not wait for it.
 	period := max(tick, (every * 9 / 10).Truncate(tick))
 	// A read that is slower than a call starts early enough to end in time.
-	if took := f.last.Done.Sub(f.last.At); f.last.Err == nil && took > patience {
-		return f.last.At.Add(min(period, f.maxAge+patience-took*5/4)), true
+	if took := f.last.Done.Sub(f.last.At); f.last.Err == nil && took > CallWait {
+		return f.last.At.Add(min(period, f.maxAge+CallWait-took*5/4)), true
 	}
 	return epoch.Add(f.lastStart.Sub(epoch).Truncate(period) + period), true
 }

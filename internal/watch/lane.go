@@ -2,22 +2,16 @@ package watch
 
 import "time"
 
-// readsAtOnce bounds one lane's calls into a plugin.
-const readsAtOnce = 32
-
 // A lane gathers feeds into batches. A lone request goes at once; in a crowd,
 // batches start a gap apart, so that a flood of calls is no flood of requests.
 type lane struct {
-	gap   time.Duration
-	slots chan struct{}
+	gap time.Duration
 
 	waiting   []*feed
 	running   int
 	lastStart time.Time
 	lastSize  int
 }
-
-func newLane(gap time.Duration) lane { return lane{gap: gap, slots: make(chan struct{}, readsAtOnce)} }
 
 // hold returns how long the next batch must wait. A batch that is still running
 // delays it by no more than the gap.

@@ -40,13 +40,12 @@ func newLink(target *Target, log *slog.Logger, m *metrics) *link {
 		logFailure:  rate.Sometimes{Interval: time.Minute},
 		logPanic:    rate.Sometimes{Interval: time.Minute},
 		feeds:       map[ID]*feed{},
-		polls:       newLane(0),
-		calls:       newLane(100 * time.Millisecond),
-		wakes:       newLane(20 * time.Millisecond),
+		calls:       lane{gap: 100 * time.Millisecond},
+		wakes:       lane{gap: 20 * time.Millisecond},
 		pushReviews: map[*feed]struct{}{},
 	}
 	l.ctx, l.cancel = context.WithCancel(context.Background())
-	l.dialer = &dialer{ctx: l.ctx, connection: target.connection, log: log}
+	l.dialer = &dialer{ctx: l.ctx, connection: target.connection, log: target.redactor.Logger(log)}
 	return l
 }
 
@@ -178,7 +177,7 @@ func (l *link) finish(f *feed, began time.Time, sample scalers.Sample, err error
 		err = checkSample(sample)
 	}
 	if err != nil {
-		r.Sample, r.Err = scalers.Sample{}, scalers.Redact(err, f.secrets)
+		r.Sample, r.Err = scalers.Sample{}, f.redactor.Error(err)
 	}
 	pausedUntil := l.dialer.pausedUntil()
 

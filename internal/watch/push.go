@@ -97,7 +97,7 @@ func (l *link) applyPush(f *feed) {
 		return err
 	})
 	if err != nil && !errors.Is(err, errNoPush) {
-		l.log.Debug("polling in place of push", "source", f.name, "reason", scalers.Redact(err, f.secrets))
+		l.log.Debug("polling in place of push", "source", f.name, "reason", f.redactor.Error(err))
 	}
 
 	l.mu.Lock()

@@ -44,17 +44,27 @@ func (l *link) readAll(ln *lane, feeds []*feed) {
 	l.mu.Unlock()
 	l.failAll(stuck, errStuck)
 
-	groups := slices.Collect(slices.Chunk(singles, 1))
+	var reads sync.WaitGroup
 	if len(batch) > 0 {
-		groups = append(groups, batch)
+		// The lane paces batches, so they need no slot. One that lasted as long as its
+		// slowest source would keep it from later batches.
+		reads.Go(func() { l.read(ln, s, batch, nil) })
 	}
-	l.readEach(ln, s, groups)
+	l.readEach(ln, s, slices.Collect(slices.Chunk(singles, 1)))
+	reads.Wait()
 }
 
+// readEach reads each group of feeds in a slot of its own.
 func (l *link) readEach(ln *lane, s *session, groups [][]*feed) {
 	var reads sync.WaitGroup
 	for _, feeds := range groups {
-		reads.Go(func() { l.read(ln, s, feeds) })
+		reads.Go(func() {
+			f := feeds[0]
+			l.mu.Lock()
+			untried := f.last == nil
+			l.mu.Unlock()
+			l.read(ln, s, feeds, s.slots.take(int(f.level.Load()), untried, ln == &l.polls))
+		})
 	}
 	reads.Wait()
 }
@@ -66,21 +76,35 @@ func (l *link) failAll(feeds []*feed, err error) {
 	}
 }
 
-// read makes one call into the plugin. After a panic it halves the feeds that
-// have no result, until the one that causes it stands alone.
-func (l *link) read(ln *lane, s *session, feeds []*feed) {
-	ln.slots <- struct{}{}
+// read makes one call into the plugin, in a slot unless t is nil. After a panic it
+// halves the feeds that have no result, until the one that causes it stands alone.
+func (l *link) read(ln *lane, s *session, feeds []*feed, t *ticket) {
+	ctx, preempt := context.WithCancelCause(l.ctx)
+	defer preempt(nil)
 	endProbe, err := l.dialer.admit(s)
+	release := func(succeeded bool) {
+		if endProbe != nil {
+			endProbe()
+		}
+		if t != nil {
+			feeds[0].level.Store(int32(s.slots.release(t, succeeded)))
+		}
+	}
 	if err != nil {
-		<-ln.slots
+		release(false)
 		l.failAll(feeds, err)
 		return
 	}
-	left, err := l.call(s, feeds, func() {
-		endProbe()
-		<-ln.slots
-	})
+	// A probe must run to its end, or all the others would try the login after it.
+	if t != nil && endProbe == nil {
+		s.slots.begin(t, preempt)
+	}
+	left, err := l.call(ctx, s, feeds, release)
 
+	if errors.Is(err, errPreempted) && len(left) > 0 {
+		l.readEach(ln, s, [][]*feed{left})
+		return
+	}
 	if _, panicked := errors.AsType[*scalers.PanicError](err); panicked && len(feeds) > 1 && len(left) > 0 {
 		l.readEach(ln, s, slices.Collect(slices.Chunk(left, (len(left)+1)/2)))
 		return
@@ -95,21 +119,25 @@ func (l *link) read(ln *lane, s *session, feeds []*feed) {
 // call finishes the feeds that get a result or run out of time, and returns the
 // others with the reason. It calls release once, when the plugin returns or is
 // overdue, so that one which never returns holds up no other read.
-func (l *link) call(s *session, feeds []*feed, release func()) (left []*feed, err error) {
+func (l *link) call(ctx context.Context, s *session, feeds []*feed, release func(succeeded bool)) (left []*feed, err error) {
 	var timeout time.Duration
 	sources := make([]scalers.Source, len(feeds))
 	for i, f := range feeds {
 		sources[i], timeout = f.source, max(timeout, f.timeout)
 	}
 	late := fmt.Errorf("the broker did not answer within %v", timeout)
-	ctx, cancel := context.WithTimeoutCause(l.ctx, timeout, late)
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, late)
 	defer cancel()
 
 	began := time.Now()
 	finished := make([]atomic.Bool, len(feeds))
-	deliver := func(i int, sample scalers.Sample, err error) {
+	var succeeded atomic.Bool
+	finish := func(i int, sample scalers.Sample, err error) {
 		if finished[i].Swap(true) {
 			return
+		}
+		if err == nil {
+			succeeded.Store(true)
 		}
 		if errors.Is(err, context.DeadlineExceeded) {
 			err = fmt.Errorf("%w: %w", late, err)
@@ -117,22 +145,29 @@ func (l *link) call(s *session, feeds []*feed, release func()) (left []*feed, er
 		l.dialer.observe(s, err)
 		l.finish(feeds[i], began, sample, err)
 	}
+	deliver := func(i int, sample scalers.Sample, err error) {
+		if err != nil && errors.Is(context.Cause(ctx), errPreempted) {
+			l.dialer.observe(s, err) // the source is read again, but a refusal still holds
+		} else {
+			finish(i, sample, err)
+		}
+	}
 	returned := make(chan struct{})
 	overdue := time.AfterFunc(timeout+grace, func() {
 		for i, f := range feeds {
 			if !finished[i].Load() {
 				f.overruns.Add(1)
 				defer f.overruns.Add(-1)
-				deliver(i, scalers.Sample{}, late)
+				finish(i, scalers.Sample{}, late)
 			}
 		}
-		release()
+		release(false)
 		<-returned
 	})
 	defer func() {
 		close(returned)
 		if overdue.Stop() {
-			release()
+			release(succeeded.Load())
 		}
 	}()
 

@@ -83,5 +83,13 @@ func (s *Subscription) setIdle(idle bool) {
 	s.link.reviewPush(s.feed)
 }
 
+// Resumable returns a Target that reads on, after Close, with the Source that has been
+// read so far and so with its state. That may be another subscriber's.
+func (s *Subscription) Resumable(own *Target) *Target {
+	resumed := *own
+	resumed.source = s.feed.source
+	return &resumed
+}
+
 // Close releases the feed.
 func (s *Subscription) Close() { s.close.Do(func() { s.watcher.unsubscribe(s) }) }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/backlog-scaler/backlog-scaler/internal/redact"
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
 
@@ -20,7 +21,7 @@ type Target struct {
 	connection scalers.Connection
 	source     scalers.Source
 	name       string
-	secrets    []scalers.Secret
+	redactor   redact.Redactor
 }
 
 type timing struct {
@@ -34,7 +35,7 @@ func NewTarget(scalerType string, parsed scalers.Parsed) (*Target, error) {
 		scalerType: scalerType,
 		connection: parsed.Connection,
 		source:     parsed.Source,
-		secrets:    parsed.Secrets,
+		redactor:   redact.New(parsed.Secrets),
 		timing: timing{
 			maxAge:   cmp.Or(parsed.MaxAge, scalers.DefaultMaxAge),
 			timeout:  cmp.Or(parsed.Timeout, scalers.DefaultTimeout),
@@ -43,7 +44,7 @@ func NewTarget(scalerType string, parsed scalers.Parsed) (*Target, error) {
 		},
 	}
 	err := scalers.Guard(func() error {
-		t.name = t.source.String()
+		t.name = t.redactor.Text(t.source.String())
 		return nil
 	})
 	if err != nil {
@@ -60,6 +61,20 @@ func NewTarget(scalerType string, parsed scalers.Parsed) (*Target, error) {
 
 // String names the backlog.
 func (t *Target) String() string { return t.name }
+
+// Redactor hides the trigger's secrets.
+func (t *Target) Redactor() redact.Redactor { return t.redactor }
+
+// SameSource reports whether both name one backlog, whatever their connections.
+func (t *Target) SameSource(other *Target) bool { return t.id == other.id }
+
+// Inherit takes over the Source of an earlier target, with its state, if both also have
+// the same connection. Under another, that state could be of another broker.
+func (t *Target) Inherit(earlier *Target) {
+	if t.Link == earlier.Link && t.SameSource(earlier) {
+		t.source = earlier.source
+	}
+}
 
 // MaxAge is how long a sample serves as an answer.
 func (t *Target) MaxAge() time.Duration { return t.maxAge }
