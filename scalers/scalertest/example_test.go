@@ -3,6 +3,7 @@ package scalertest_test
 import (
 	"crypto/rand"
 	"testing"
+	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/internal/memq"
 	"github.com/backlog-scaler/backlog-scaler/scalers/scalertest"
@@ -17,16 +18,25 @@ func conformance(t *testing.T, style string) {
 		delete(keys, "scalerType")
 		return keys
 	}
+	newQueue := func(*testing.T) scalertest.Queue {
+		name, length := rand.Text(), 0
+		broker.Set(name, 0)
+		return scalertest.Queue{Keys: keys(name), Add: func(_ *testing.T, n int) {
+			length += n
+			broker.Set(name, float64(length))
+		}}
+	}
 	scalertest.Run(t, scalertest.Harness{
-		Scaler: memq.Scaler(),
-		NewQueue: func(*testing.T) scalertest.Queue {
-			name, length := rand.Text(), 0
-			broker.Set(name, 0)
-			return scalertest.Queue{Keys: keys(name), Add: func(_ *testing.T, n int) {
-				length += n
-				broker.Set(name, float64(length))
-			}}
+		Scaler:   memq.Scaler(),
+		NewQueue: newQueue,
+		Pushes:   style == "push",
+		// This broker has no sockets to relay, so it is slow by itself.
+		Distant: func(t *testing.T, _ func(string) string) scalertest.Queue {
+			broker.OnRequest(func() { time.Sleep(500 * time.Millisecond) })
+			t.Cleanup(func() { broker.OnRequest(nil) })
+			return newQueue(t)
 		},
+		Slow:    func(*testing.T) map[string]string { return keys(memq.Slow + rand.Text()) },
 		Missing: func(*testing.T) map[string]string { return keys("missing") },
 		At:      func(address string) map[string]string { return keys("jobs", "address", address) },
 	})

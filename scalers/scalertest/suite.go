@@ -34,6 +34,11 @@ func Run(t *testing.T, h Harness) {
 	if h.BadLogin != nil {
 		t.Run("refused login", h.badLogin)
 	}
+	t.Run("a secret in the wrong key", h.misplacedSecret)
+	t.Run("polls further apart than the idle timeout", h.rarePolls)
+	t.Run("the largest reply", h.largestReply)
+	t.Run("500 ms away", h.distant)
+	t.Run("300 slow sources beside a quick one", h.slowNeighbours)
 }
 
 func awaitBacklog(t *testing.T, p *Probe, want float64) scalers.Sample {
@@ -231,7 +236,7 @@ func (h Harness) failsAt(t *testing.T, address string) {
 	case err := <-result:
 		require.Error(t, err, "unknown is never zero")
 		assert.NotErrorIs(t, err, scalers.ErrLogin, "an outage must not get the long back-off of a refused login")
-	case <-time.After(patience):
+	case <-time.After(scalers.DefaultTimeout - time.Second): // sooner than a plugin's own timeout is likely to be
 		t.Fatal("the read outlasted its context")
 	}
 }

@@ -4,6 +4,9 @@ import "testing"
 
 func TestEachStyleOfClientPasses(t *testing.T) {
 	for _, style := range []string{"plain", "batch", "push"} {
-		t.Run(style, func(t *testing.T) { conformance(t, style) })
+		t.Run(style, func(t *testing.T) {
+			t.Parallel()
+			conformance(t, style)
+		})
 	}
 }
