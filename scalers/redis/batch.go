@@ -2,62 +2,129 @@ package redis
 
 import (
 	"context"
+	"errors"
 	"iter"
+	"sync"
+	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
 
-// A batch reads sources in step. Each read is a coroutine that pauses when it asks
-// for replies, and what all of them have asked goes out as one pipeline.
+var errAbandoned = errors.New("the batch ended before the reply came")
+
+// A batch shares pipelines among readers. Each reader is a coroutine that pauses when
+// it asks for replies. What they have asked goes to all servers side by side, and each
+// goes on as soon as its own commands have replies.
 type batch struct {
 	client *client
 	ctx    context.Context
-	// held is what Celery's workers hold, by the hash that lists it: nil while it is being read.
-	held map[string]*heldTasks
-}
+	began  time.Time
+	// flights are the goroutines that will resume a reader.
+	flights sync.WaitGroup
 
-type job struct {
-	source  source
-	deliver func(scalers.Sample, error)
+	mu    sync.Mutex // held while a reader runs
+	fault error
 }
 
 // A reader is one source's part in a batch.
 type reader struct {
 	*batch
-	pause func([]*command) bool
+	pause  func(need) bool
+	resume func() (need, bool)
+	// missing is the replies that it still waits for.
+	missing int
+}
+
+// A need is what a reader pauses for: replies, or a channel to close.
+type need struct {
+	commands []*command
+	signal   <-chan struct{}
 }
 
 // ask returns when each command has its reply or its error.
-func (r reader) ask(commands ...*command) { r.pause(commands) }
+func (r *reader) ask(commands ...*command) {
+	if len(commands) > 0 && !r.pause(need{commands: commands}) {
+		fail(commands, errors.Join(errAbandoned, r.fault))
+	}
+}
 
-// run delivers each result in the round that completes it.
-func (b *batch) run(jobs []job) {
-	var running []func() ([]*command, bool)
-	for _, j := range jobs {
-		resume, stop := iter.Pull(func(pause func([]*command) bool) {
-			var sample scalers.Sample
-			err := scalers.Guard(func() (err error) {
-				sample, err = j.source.read(reader{b, pause})
-				return err
-			})
-			j.deliver(sample, err)
+// await lets the other readers go on until signal closes or the read's time is up, and
+// reports whether it has closed.
+func (r *reader) await(signal <-chan struct{}) bool {
+	r.pause(need{signal: signal})
+	select {
+	case <-signal:
+		return true
+	default:
+		return false
+	}
+}
+
+// hurried reports whether half of the read's time has passed. Work that only refines
+// a result then stops, as each further round trip could cost the whole result.
+func (r *reader) hurried() bool {
+	deadline, ok := r.ctx.Deadline()
+	return ok && time.Since(r.began) > time.Until(deadline)
+}
+
+// run runs reads as one batch, and returns when all have.
+func (c *client) run(ctx context.Context, reads ...func(*reader)) {
+	b := &batch{client: c, ctx: ctx, began: time.Now()}
+	readers := make([]*reader, len(reads))
+	for i, read := range reads {
+		r := &reader{batch: b}
+		var stop func()
+		r.resume, stop = iter.Pull(func(pause func(need) bool) {
+			r.pause = pause
+			read(r)
 		})
 		defer stop()
-		running = append(running, resume)
+		readers[i] = r
 	}
-	for len(running) > 0 {
-		var pipeline []*command
-		unfinished := running[:0]
-		for _, resume := range running {
-			if commands, paused := resume(); paused {
-				pipeline, unfinished = append(pipeline, commands...), append(unfinished, resume)
-			}
-		}
-		running = unfinished
-		if err := scalers.Guard(func() error { b.client.send(b.ctx, pipeline...); return nil }); err != nil {
-			for _, c := range pipeline {
-				c.err = err
-			}
+	b.advance(readers, nil)
+	b.flights.Wait()
+}
+
+// advance resumes the readers that are ready, and those whose last reply is among
+// replied. Then it sends what they ask for.
+func (b *batch) advance(ready []*reader, replied []*command) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	var outgoing []*command
+	for _, c := range replied {
+		if c.next != "" {
+			outgoing = append(outgoing, c)
+		} else if c.reader.missing--; c.reader.missing == 0 {
+			ready = append(ready, c.reader)
 		}
 	}
+	for _, r := range ready {
+		n, _ := r.resume()
+		r.missing, outgoing = len(n.commands), append(outgoing, n.commands...)
+		for _, c := range n.commands {
+			c.reader, c.hops = r, 0
+		}
+		if n.signal != nil {
+			b.launch(func() {
+				select {
+				case <-n.signal:
+				case <-b.ctx.Done():
+				}
+				b.advance([]*reader{r}, nil)
+			})
+		}
+	}
+	for address, commands := range b.client.route(outgoing) {
+		b.launch(func() { b.client.send(b.ctx, address, commands, func(replied []*command) { b.advance(nil, replied) }) })
+	}
+}
+
+func (b *batch) launch(flight func()) {
+	b.flights.Go(func() {
+		if err := scalers.Guard(func() error { flight(); return nil }); err != nil {
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			b.fault = err
+		}
+	})
 }

@@ -3,6 +3,7 @@ package redis
 import (
 	"fmt"
 	"strconv"
+	"sync/atomic"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
@@ -17,13 +18,17 @@ var celerySteps = []int{0, 3, 6, 9}
 type celery struct {
 	name, prefix, separator string
 	steps                   []int
+
+	// ledger is shared with the other queues of the same Celery app. It is held here,
+	// so that it lasts between polls that are further apart than a client's life.
+	ledger atomic.Pointer[ledger]
 }
 
 func (q *celery) key() string { return q.prefix + q.name }
 
 func (q *celery) String() string { return fmt.Sprintf("Celery queue %q", q.key()) }
 
-func (q *celery) read(r reader) (scalers.Sample, error) {
+func (q *celery) read(r *reader) (scalers.Sample, error) {
 	var lists []*command
 	for _, step := range q.steps {
 		key := q.key()
@@ -32,7 +37,7 @@ func (q *celery) read(r reader) (scalers.Sample, error) {
 		}
 		lists = append(lists, on("LLEN", key))
 	}
-	unacked := on("HLEN", q.prefix+"unacked")
+	unacked := on("HLEN", q.prefix+unackedKey)
 	r.ask(append(lists, unacked)...)
 	lengths, err := counts(lists...)
 	if err != nil {
@@ -44,18 +49,25 @@ func (q *celery) read(r reader) (scalers.Sample, error) {
 		sample.Partitions = append(sample.Partitions, scalers.Partition{Name: fmt.Sprint("priority ", q.steps[i]), Backlog: length})
 	}
 
-	held := r.heldTasks(unacked)
-	switch {
-	case hasCode(held.err, "NOPERM"):
-		sample.Notes = append(sample.Notes, fmt.Sprintf("Tasks that workers hold are not counted: %v.", held.err))
+	total, err := counts(unacked)
+	if hasCode(err, "NOPERM") {
+		sample.Notes = append(sample.Notes, fmt.Sprintf("Tasks that workers hold are not counted: %v.", err))
 		return sample, nil
-	case held.err != nil:
-		return scalers.Sample{}, held.err
-	case held.unread > 0:
-		sample.KeepAwake = fmt.Sprintf("workers hold %d tasks whose queue is not known", held.unread)
+	} else if err != nil {
+		return scalers.Sample{}, err
 	}
-	ready, scheduled := held.ready[q.name], held.scheduled[q.name]
-	sample.InFlight, sample.Stuck = scalers.Known(ready), scheduled
-	sample.Partitions = append(sample.Partitions, scalers.Partition{Name: "held by workers", Backlog: ready, Note: notCounted(scheduled, "not due yet")})
+	held, err := r.client.ledgers.of(q).held(r, int(total[0]), unacked.at)
+	if err != nil {
+		return scalers.Sample{}, err
+	}
+	if held.unplaced > 0 {
+		sample.KeepAwake = fmt.Sprintf("workers hold %.0f tasks whose queue is not known", held.unplaced)
+		if held.denied != nil {
+			sample.Notes = append(sample.Notes, fmt.Sprintf("To tell the queue of each held task, the login needs more: %v.", held.denied))
+		}
+	}
+	own := held.byQueue[q.name]
+	sample.InFlight, sample.Stuck = scalers.Known(own.ready), own.scheduled
+	sample.Partitions = append(sample.Partitions, scalers.Partition{Name: "held by workers", Backlog: own.ready, Note: notCounted(own.scheduled, "not due yet")})
 	return sample, nil
 }

@@ -7,13 +7,16 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
 
 const (
-	// pipelineSources is the most sources that share a pipeline.
-	pipelineSources = 1000
+	// batchSources is the most sources in one batch, as each holds a stack until it ends.
+	batchSources = 1000
+	// batchGap is how long a batch may hold up the next one.
+	batchGap = 100 * time.Millisecond
 	// maxHops is the most servers that one command is sent to.
 	maxHops = 4
 )
@@ -23,27 +26,30 @@ var errNoMaster = errors.New("no master serves the key's slot")
 // A source is a backlog that knows how to read itself.
 type source interface {
 	scalers.Source
-	// key is its first key, which says which server it mostly needs.
-	key() string
-	read(r reader) (scalers.Sample, error)
+	read(r *reader) (scalers.Sample, error)
 }
 
 type client struct {
 	data      *nodes
 	topology  topology
 	listeners *listeners
-	unacked   unackedCache
+	ledgers   ledgers
 	refusals  refusals
+	// life bounds the work that goes on between reads.
+	life context.Context
+	end  context.CancelFunc
 }
 
 func newClient(data *nodes, t topology, log *slog.Logger) *client {
 	c := &client{data: data, topology: t}
+	c.life, c.end = context.WithCancel(context.Background())
 	c.listeners = newListeners(c, log)
 	return c
 }
 
 // Close implements scalers.Client.
 func (c *client) Close() error {
+	c.end()
 	c.topology.close()
 	c.data.close()
 	c.listeners.close()
@@ -55,7 +61,7 @@ func (c *client) Read(ctx context.Context, s scalers.Source) (scalers.Sample, er
 	return scalers.ReadOne(ctx, c, s)
 }
 
-// ReadBatch implements scalers.Batcher. Each server's sources go their own pace.
+// ReadBatch implements scalers.Batcher. A source waits only for the servers that hold its keys.
 func (c *client) ReadBatch(ctx context.Context, sources []scalers.Source, deliver func(int, scalers.Sample, error)) {
 	if err := c.topology.refresh(ctx); err != nil {
 		for i := range sources {
@@ -63,21 +69,30 @@ func (c *client) ReadBatch(ctx context.Context, sources []scalers.Source, delive
 		}
 		return
 	}
-	byServer := map[string][]job{}
+	reads := make([]func(*reader), len(sources))
 	for i, s := range sources {
-		s := s.(source)
-		address := c.topology.locate(s.key())
-		byServer[address] = append(byServer[address], job{source: s, deliver: func(sample scalers.Sample, err error) { deliver(i, sample, err) }})
+		reads[i] = func(r *reader) {
+			var sample scalers.Sample
+			err := scalers.Guard(func() (err error) {
+				sample, err = s.(source).read(r)
+				return err
+			})
+			deliver(i, sample, err)
+		}
 	}
-	var servers sync.WaitGroup
-	for _, jobs := range byServer {
-		servers.Go(func() {
-			for chunk := range slices.Chunk(jobs, pipelineSources) {
-				(&batch{client: c, ctx: ctx}).run(chunk)
-			}
+	var batches sync.WaitGroup
+	for chunk := range slices.Chunk(reads, batchSources) {
+		done := make(chan struct{})
+		batches.Go(func() {
+			defer close(done)
+			c.run(ctx, chunk...)
 		})
+		select {
+		case <-done:
+		case <-time.After(batchGap):
+		}
 	}
-	servers.Wait()
+	batches.Wait()
 }
 
 // Notify implements scalers.Notifier.
@@ -88,60 +103,51 @@ func (c *client) Notify(s scalers.Source, wake func()) (stop func(), err error) 
 	return nil, errors.New("a blocking read of a list would take its item")
 }
 
-// send gives each command its reply. It follows a cluster's redirections, and
-// tries once more where a socket turns out to be dead.
-func (c *client) send(ctx context.Context, commands ...*command) {
-	routes := c.route(commands)
-	for hop := 1; hop <= maxHops && len(routes) > 0; hop++ {
-		next := map[string][]*command{}
-		for address, commands := range routes {
-			if !c.sendTo(ctx, address, commands) {
-				c.topology.doubt()
-				if hop == 1 && ctx.Err() == nil {
-					next[address] = append(next[address], slices.DeleteFunc(slices.Clone(commands), answered)...)
-				}
-			}
-			for _, cmd := range commands {
-				if to, ok := c.redirect(cmd, address); ok {
-					next[to] = append(next[to], cmd)
-				}
-			}
-		}
-		routes = next
-	}
-}
-
-// sendTo is nodes.send, except that in a cluster only the node that gave the
-// slots can refuse the login for all.
-func (c *client) sendTo(ctx context.Context, address string, commands []*command) (reached bool) {
-	if slots, clustered := c.topology.(*cluster); !clustered || slots.latest.Load().from == address {
-		return c.data.send(ctx, address, commands...)
-	}
-	if err := c.refusals.recent(address); err != nil {
-		c.topology.doubt() // its slots may move
-		for _, cmd := range commands {
-			cmd.value, cmd.err = nil, err
-		}
-		return true
-	}
-	reached = c.data.send(ctx, address, commands...)
-	for _, cmd := range commands {
-		cmd.err = c.refusals.confine(address, cmd.err)
-	}
-	return reached
-}
-
+// route sorts commands by the server that gets them next, or "" where there is none.
 func (c *client) route(commands []*command) map[string][]*command {
 	routes := map[string][]*command{}
 	for _, cmd := range commands {
-		if address := c.topology.locate(cmd.key); address != "" {
-			routes[address] = append(routes[address], cmd)
-		} else {
-			cmd.err = errNoMaster
-			c.topology.doubt()
+		if cmd.next == "" {
+			cmd.next = c.topology.locate(cmd.key)
 		}
+		routes[cmd.next], cmd.next = append(routes[cmd.next], cmd), ""
 	}
 	return routes
+}
+
+// send is nodes.send, and also marks the commands that must go again: those that a
+// cluster redirects, and once those whose socket turns out to be dead.
+func (c *client) send(ctx context.Context, address string, commands []*command, replied func([]*command)) {
+	// In a cluster, only the node that gave the slots can refuse the login for all.
+	slots, clustered := c.topology.(*cluster)
+	confined := clustered && slots.latest.Load().from != address
+	var err error
+	if address == "" {
+		err = errNoMaster
+	} else if confined {
+		err = c.refusals.recent(address)
+	}
+	if err != nil {
+		c.topology.doubt() // the slots may move
+		replied(fail(commands, err))
+		return
+	}
+	c.data.send(ctx, address, commands, func(commands []*command) {
+		for _, cmd := range commands {
+			cmd.hops++
+			if !answered(cmd) {
+				c.topology.doubt()
+				if cmd.hops == 1 && ctx.Err() == nil {
+					cmd.next = address
+				}
+			} else if to, ok := c.redirect(cmd, address); ok && cmd.hops < maxHops {
+				cmd.next = to
+			} else if confined {
+				cmd.err = c.refusals.confine(address, cmd.err)
+			}
+		}
+		replied(commands)
+	})
 }
 
 // redirect returns the server that should get cmd next, if from has named one.

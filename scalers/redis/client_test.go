@@ -3,7 +3,9 @@ package redis
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -38,7 +40,7 @@ func awaitValue(t *testing.T, p *scalertest.Probe, want float64) {
 // faulty is a source with a bug.
 type faulty struct{ list }
 
-func (*faulty) read(reader) (scalers.Sample, error) { panic("bug") }
+func (*faulty) read(*reader) (scalers.Sample, error) { panic("bug") }
 
 func TestABatchSharesRoundTripsButNotFailures(t *testing.T) {
 	f := startFake(t)
@@ -129,6 +131,62 @@ func TestASilentNodeHoldsUpOnlyItsOwnKeys(t *testing.T) {
 	require.Error(t, <-results)
 }
 
+func TestAQueueThatSpansNodesDoesNotBringASilentOneToItsNeighbours(t *testing.T) {
+	for name, c := range map[string]struct {
+		keys  keys
+		moved string
+	}{
+		"Celery":      {keys: keys{"listName": "b", "queueFormat": "celery"}},
+		"BullMQ":      {keys: keys{"listName": "b", "queueFormat": "bullmq"}},
+		"redirection": {keys: keys{"listName": "{b}moved"}, moved: "LLEN {b}moved"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			lower, upper := startHalves(t)
+			upper.answer("", silence{})
+			if c.moved != "" {
+				lower.answer(c.moved, failure("MOVED 3300 "+upper.address))
+			}
+			// The set takes three round trips, and the lists fill several batches.
+			lower.set("{b}set", fakeSortedSet{1})
+			p := lower.probe(t, "redis-cluster", c.keys)
+			sources := []scalers.Source{p.Parsed.Source, &list{name: "{b}set"}}
+			for range 2 * batchSources {
+				sources = append(sources, &list{name: "{b}list"})
+			}
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			var left atomic.Int64
+			left.Store(int64(len(sources) - 1))
+			clientOf(t, p).ReadBatch(ctx, sources, func(i int, _ scalers.Sample, err error) {
+				if i == 0 {
+					assert.ErrorIs(t, err, context.Canceled, "the others end first")
+				} else if assert.NoError(t, err); left.Add(-1) == 0 {
+					cancel()
+				}
+			})
+		})
+	}
+}
+
+func TestALoginOutlivesTheReadThatBeganIt(t *testing.T) {
+	t.Parallel()
+	f := startFake(t)
+	f.with(func() { f.password = "s3cret" })
+	p := f.probe(t, "redis", keys{"address": scalertest.Relay(t, f.address, 200*time.Millisecond), "password": "s3cret", "listName": "jobs"})
+	c := clientOf(t, p)
+	for range 2 { // the first gives up on the login, and the second on a reply
+		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+		_, err := c.Read(ctx, p.Parsed.Source)
+		cancel()
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		pool, err := c.data.pool(c.topology.locate(""))
+		require.NoError(t, err)
+		require.Eventually(t, func() bool { return len(pool.turns) == 0 }, patience, tick)
+	}
+	p.MustRead()
+	assert.Equal(t, 1, f.calls("AUTH"))
+}
+
 func TestANodeThatRefusesTheLoginFailsOnlyItsOwnKeys(t *testing.T) {
 	lower, upper := startHalves(t)
 	lower.with(func() { lower.password = "s3cret" })
@@ -151,12 +209,12 @@ func TestSentinelsAreFollowedWhileTheOldMasterStillAnswers(t *testing.T) {
 	t.Parallel()
 	mute, watcher, old, next := startFake(t), startFake(t), startFake(t), startFake(t)
 	mute.answer("SENTINEL", silence{})
-	watcher.pointTo(old)
+	watcher.pointTo(old.address)
 	old.set("jobs", fakeList(1))
 	next.set("jobs", fakeList(2))
 	p := watcher.probe(t, "redis-sentinel", keys{"address": mute.address + "," + watcher.address, "sentinelMaster": "main", "listName": "jobs"})
 	awaitValue(t, p, 1)
-	watcher.pointTo(next)
+	watcher.pointTo(next.address)
 	awaitValue(t, p, 2)
 
 	_, err := watcher.probe(t, "redis-sentinel", keys{"sentinelMaster": "typo", "listName": "jobs"}).Read()

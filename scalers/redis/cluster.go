@@ -12,8 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
 
@@ -22,7 +20,7 @@ const (
 	// slotsAge can be long, as a node redirects what is not its own.
 	slotsAge = time.Minute
 	// slotsWait bounds the wait for a new map while there is an old one to go by.
-	slotsWait = time.Second
+	slotsWait = 100 * time.Millisecond
 )
 
 // cluster is the topology of Redis Cluster. The library's own cluster client
@@ -39,7 +37,7 @@ type slotRange struct {
 
 func newCluster(data *nodes, seeds []string) *cluster {
 	return &cluster{seeds: seeds, directory: directory[[]slotRange]{
-		servers: data, args: []any{"CLUSTER", "SLOTS"}, parse: parseSlots, turn: make(chan struct{}, 1),
+		servers: data, args: []any{"CLUSTER", "SLOTS"}, parse: parseSlots,
 	}}
 }
 
@@ -56,11 +54,11 @@ func (c *cluster) refresh(ctx context.Context) error {
 	// In any order, so that one node's refusal of the login does not end every search.
 	members := c.members()
 	rand.Shuffle(len(members), func(i, j int) { members[i], members[j] = members[j], members[i] })
-	if err := c.update(ctx, slotsAge, members); err != nil && (!hasMap || errors.Is(err, scalers.ErrLogin)) {
+	if err := c.update(ctx, members); err != nil && (!hasMap || errors.Is(err, scalers.ErrLogin)) {
 		return fmt.Errorf("asking for the cluster's slots: %w", err)
 	}
 	members = c.members()
-	c.servers.drop(func(address string, _ *redis.Client) bool { return !slices.Contains(members, address) })
+	c.servers.drop(func(address string) bool { return !slices.Contains(members, address) })
 	return nil
 }
 
@@ -130,10 +128,7 @@ func redirection(err error, from string) (address string, ask, ok bool) {
 
 // nodeAddress reads an empty host as that of the node that spoke.
 func nodeAddress(host, port, from string) string {
-	if host == "" {
-		host, _, _ = net.SplitHostPort(from)
-	}
-	return net.JoinHostPort(host, port)
+	return net.JoinHostPort(cmp.Or(host, hostOf(from)), port)
 }
 
 // slotOf is the CRC-16/XMODEM of the key, or of its {hash tag}, modulo slotCount.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 )
 
 var errShape = errors.New("the reply is not in the form that Redis gives")
@@ -13,10 +14,24 @@ var errShape = errors.New("the reply is not in the form that Redis gives")
 type command struct {
 	key    string // which chooses the server
 	args   []any
-	asking bool // it follows an ASK redirection
+	reader *reader
+
+	// next is the server that must get it again, and asking says that an ASK named it.
+	next   string
+	asking bool
+	hops   int
 
 	value any
 	err   error
+	at    time.Time // when the reply came
+}
+
+// fail gives each command the error, and returns them.
+func fail(commands []*command, err error) []*command {
+	for _, c := range commands {
+		c.value, c.err = nil, err
+	}
+	return commands
 }
 
 // on returns the command `name key args...`.
@@ -81,21 +96,14 @@ func weight(value any) int {
 	return total
 }
 
-// A budget bounds a read that has to fetch payloads in order to count them.
-type budget struct{ items, bytes int }
+// pageBytes is about the most that one command fetches of payloads.
+const pageBytes = 4 << 20
 
-const (
-	mostItems = 10_000
-	mostBytes = 4 << 20
-)
-
-// page returns how many items to fetch next, going by the size of those so far.
-// It is 0 once the budget is spent.
-func (b budget) page() int {
-	if b.items == 0 {
-		return 10
+// pageSize returns how many payloads of about itemBytes to fetch at once, or a few
+// to go by if their size is not known.
+func pageSize(itemBytes, most int) int {
+	if itemBytes == 0 {
+		return min(10, most)
 	}
-	return max(0, min(10*b.items, 2000, mostItems-b.items, (mostBytes-b.bytes)/(1+b.bytes/b.items)))
+	return min(max(1, pageBytes/itemBytes), most)
 }
-
-func (b *budget) spend(page []any) { b.items, b.bytes = b.items+len(page), b.bytes+weight(page) }

@@ -2,10 +2,14 @@ package redis
 
 import (
 	"crypto/rand"
+	"crypto/tls"
+	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/backlog-scaler/backlog-scaler/internal/testcert"
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 	"github.com/backlog-scaler/backlog-scaler/scalers/scalertest"
 )
@@ -15,47 +19,94 @@ func scalerOf(scalerType string) scalers.Scaler {
 	return all[slices.IndexFunc(all, func(s scalers.Scaler) bool { return s.Type() == scalerType })]
 }
 
+// A site is the fakes that one scaler type needs. In a cluster, a silent node holds
+// the upper half of the slots.
+type site struct {
+	scalerType string
+	data       *fake
+	connection keys
+}
+
+func startSite(t *testing.T, scalerType string, config *tls.Config, relay func(address string) string) site {
+	s := site{scalerType: scalerType, data: startTLSFake(t, config)}
+	s.data.with(func() { s.data.password = "s3cret" })
+	address := relay(s.data.address)
+	s.connection = keys{"address": address, "password": "s3cret"}
+	switch {
+	case s.is("cluster"):
+		silent := startTLSFake(t, config)
+		silent.with(func() { silent.password = "s3cret" })
+		silent.answer("", silence{})
+		s.data.answer("CLUSTER", []any{slotsAt(address, 0, slotCount/2-1), silent.slots(slotCount/2, slotCount-1)})
+	case s.is("sentinel"):
+		sentinel := startTLSFake(t, config)
+		sentinel.with(func() { sentinel.password = "s3ntinel" })
+		sentinel.pointTo(address)
+		maps.Copy(s.connection, keys{"address": relay(sentinel.address), "sentinelMaster": "main", "sentinelPassword": "s3ntinel"})
+	}
+	return s
+}
+
+func (s site) is(part string) bool { return strings.Contains(s.scalerType, part) }
+
+func (s site) keys(name string, more keys) keys {
+	all := keys{"listName": name}
+	if s.is("streams") {
+		all = keys{"stream": name, "consumerGroup": "workers"}
+	}
+	maps.Copy(all, s.connection)
+	maps.Copy(all, more)
+	return all
+}
+
+func (s site) newQueue(*testing.T) scalertest.Queue {
+	name, total := "{b}"+rand.Text(), 0
+	add := func(_ *testing.T, n int) {
+		if total += n; s.is("streams") {
+			s.data.set(name, fakeStream{length: total})
+		} else {
+			s.data.set(name, fakeList(total))
+		}
+	}
+	add(nil, 0)
+	return scalertest.Queue{Keys: s.keys(name, nil), Add: add}
+}
+
 func TestConformance(t *testing.T) {
 	for _, scaler := range Scalers() {
 		t.Run(scaler.Type(), func(t *testing.T) {
 			t.Parallel()
-			is := func(part string) bool { return strings.Contains(scaler.Type(), part) }
-			data := startFake(t)
-			data.with(func() { data.password = "s3cret" })
-			data.answer("CLUSTER", []any{data.slots(0, slotCount-1)})
-			entry := data
-			if is("sentinel") {
-				entry = startFake(t)
-				entry.pointTo(data)
-			}
-			keysOf := func(address, name, password string) keys {
-				k := keys{"address": address, "password": password, "listName": name}
-				if is("streams") {
-					k = keys{"address": address, "password": password, "stream": name, "consumerGroup": "workers"}
-				}
-				if is("sentinel") {
-					k["sentinelMaster"] = "main"
-				}
-				return k
-			}
-			scalertest.Run(t, scalertest.Harness{
-				Scaler: scaler,
-				NewQueue: func(*testing.T) scalertest.Queue {
-					name, total := rand.Text(), 0
-					if is("streams") {
-						data.set(name, fakeStream{})
-					}
-					return scalertest.Queue{Keys: keysOf(entry.address, name, "s3cret"), Add: func(_ *testing.T, n int) {
-						if total += n; is("streams") {
-							data.set(name, fakeStream{length: total})
-						} else {
-							data.set(name, fakeList(total))
-						}
-					}}
+			s := startSite(t, scaler.Type(), nil, func(address string) string { return address })
+			h := scalertest.Harness{
+				Scaler:   scaler,
+				NewQueue: s.newQueue,
+				At:       func(address string) keys { return s.keys("jobs", keys{"address": address}) },
+				BadLogin: func(*testing.T) keys { return s.keys("{b}jobs", keys{"password": "guess"}) },
+				Pushes:   s.is("streams"),
+				Distant: func(t *testing.T, relay func(string) string) scalertest.Queue {
+					ca := testcert.NewCA(t)
+					far := startSite(t, scaler.Type(), &tls.Config{Certificates: []tls.Certificate{ca.Issue(t, "redis").Pair}}, relay)
+					maps.Copy(far.connection, keys{"tls": "enable", "ca": ca.CertPEM})
+					return far.newQueue(t)
 				},
-				At:       func(address string) keys { return keysOf(address, "jobs", "s3cret") },
-				BadLogin: func(*testing.T) keys { return keysOf(entry.address, "jobs", "guess") },
-			})
+				// Nested arrays cost the most to decode for their bytes.
+				Flood: func(*testing.T) keys {
+					const rows, columns = 2000, 1000
+					flood := verbatim(fmt.Sprintf("*%d\r\n", rows) + strings.Repeat(fmt.Sprintf("*%d\r\n", columns)+strings.Repeat("*0\r\n", columns), rows))
+					s.data.answer("LLEN {b}flood", flood)
+					s.data.answer("XINFO GROUPS {b}flood", flood)
+					return s.keys("{b}flood", nil)
+				},
+			}
+			switch {
+			case s.is("cluster"):
+				h.Slow = func(*testing.T) keys { return s.keys("{a}"+rand.Text(), nil) }
+			case !s.is("streams"):
+				s.data.set("slow:unacked", fakeHash{"tag": "task"})
+				s.data.answer("HKEYS slow:unacked", silence{})
+				h.Slow = func(*testing.T) keys { return s.keys(rand.Text(), keys{"queueFormat": "celery", "keyPrefix": "slow:"}) }
+			}
+			scalertest.Run(t, h)
 		})
 	}
 }

@@ -76,7 +76,7 @@ func (c connection) connect(log *slog.Logger, topologyOf func(*nodes) topology) 
 	if err != nil {
 		return nil, err
 	}
-	data := &nodes{login: login{tls: tlsConfig, username: c.Username, password: c.Password, database: c.Database}}
+	data := &nodes{login: login{tls: tlsConfig, seeds: c.Addresses, username: c.Username, password: c.Password, database: c.Database}}
 	return newClient(data, topologyOf(data), log), nil
 }
 
@@ -120,7 +120,7 @@ func (c *sentinelConnection) Validate() error {
 // Connect implements scalers.Connection.
 func (c sentinelConnection) Connect(_ context.Context, log *slog.Logger) (scalers.Client, error) {
 	return c.connect(log, func(data *nodes) topology {
-		sentinels := &nodes{login: login{tls: data.tls, username: c.SentinelUsername, password: c.SentinelPassword}}
+		sentinels := &nodes{login: login{tls: data.tls, seeds: c.Addresses, username: c.SentinelUsername, password: c.SentinelPassword}}
 		return newSentinel(sentinels, data, c.Addresses, c.Master)
 	})
 }

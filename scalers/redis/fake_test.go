@@ -3,6 +3,7 @@ package redis
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"maps"
@@ -30,17 +31,18 @@ type fake struct {
 	address string
 
 	mu sync.Mutex
-	// data holds a fakeList, fakeSortedSet, fakeHash, fakeStream or string.
+	// data holds a fakeList, fakeItems, fakeSortedSet, fakeHash, fakeStream or string.
 	data     map[string]any
 	password string
 	// hook may answer a command in the fake's place. It runs under mu.
-	hook                        func(args []string) (reply any, handled bool)
-	seen                        map[string]int
-	roundTrips, sockets, blocks int
+	hook                              func(args []string) (reply any, handled bool)
+	seen                              map[string]int
+	roundTrips, sockets, blocks, sent int
 }
 
 type (
 	fakeList      int
+	fakeItems     []string // a list or a set, where the items matter
 	fakeSortedSet []float64
 	fakeHash      map[string]string
 	// A fakeStream holds the entries 1-0 to length-0, and the group "workers".
@@ -50,16 +52,21 @@ type (
 		noLag                      bool
 		payload                    string
 	}
-	// A failure is an error reply, verbatim is sent as it is, and silence is no reply.
+	// A failure is an error reply, verbatim is sent as it is, and silence ends all replies on its socket.
 	failure  string
 	verbatim string
 	silence  struct{}
 )
 
-func startFake(t *testing.T) *fake {
+func startFake(t *testing.T) *fake { return startTLSFake(t, nil) }
+
+func startTLSFake(t *testing.T, config *tls.Config) *fake {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
+	if config != nil {
+		listener = tls.NewListener(listener, config)
+	}
 	context.AfterFunc(t.Context(), func() { _ = listener.Close() })
 	f := &fake{address: listener.Addr().String(), data: map[string]any{}, seen: map[string]int{}}
 	go func() {
@@ -135,8 +142,14 @@ func (f *fake) serve(ctx context.Context, conn net.Conn) {
 				}
 				f.with(func() { f.blocks-- })
 			}
+			if reply == (silence{}) {
+				_, _ = conn.Write(out)
+				<-ctx.Done()
+				return
+			}
 			out = appendReply(out, reply)
 		}
+		f.with(func() { f.sent += len(out) })
 		_, _ = conn.Write(out)
 	}
 }
@@ -198,6 +211,9 @@ func (f *fake) dispatch(args []string, loggedIn *bool) any {
 		return "OK"
 	case "XREAD":
 		return f.xread(args)
+	case "MEMORY":
+		s, _ := f.data[args[2]].(fakeStream)
+		return s.length * len(s.payload)
 	case "XINFO":
 		if s, ok := f.data[args[2]].(fakeStream); ok {
 			return s.info(args[1])
@@ -212,6 +228,8 @@ func query(value any, name string, args []string) any {
 	length, _ := value.(fakeList)
 	scores, _ := value.(fakeSortedSet)
 	hash, _ := value.(fakeHash)
+	items, _ := value.(fakeItems)
+	s, _ := value.(fakeStream)
 	reply := []any{}
 	switch {
 	case name == "TYPE":
@@ -219,7 +237,14 @@ func query(value any, name string, args []string) any {
 	case name == "GET":
 		return value
 	case name == "LLEN" && is("list"):
-		return int(length)
+		return int(length) + len(items)
+	case name == "LRANGE", name == "SMEMBERS":
+		for _, text := range append(slices.Repeat([]string{"1"}, min(int(length), markerDepth)), items...) {
+			reply = append(reply, text)
+		}
+	case name == "XLEN":
+		return s.length
+	case name == "XPENDING":
 	case name == "ZCARD" && is("zset"):
 		return len(scores)
 	case name == "ZCOUNT" && is("zset"):
@@ -239,7 +264,6 @@ func query(value any, name string, args []string) any {
 			}
 		}
 	case name == "XRANGE":
-		s := value.(fakeStream)
 		most, _ := strconv.Atoi(args[3])
 		for n := entryNumber(args[0]) + 1; n <= s.length && len(reply) < most; n++ {
 			reply = append(reply, s.entry(n))
@@ -252,7 +276,7 @@ func query(value any, name string, args []string) any {
 
 func typeOf(value any) string {
 	return map[string]string{
-		"<nil>": "none", "string": "string", "redis.fakeList": "list", "redis.fakeSortedSet": "zset", "redis.fakeHash": "hash", "redis.fakeStream": "stream",
+		"<nil>": "none", "string": "string", "redis.fakeList": "list", "redis.fakeItems": "list", "redis.fakeSortedSet": "zset", "redis.fakeHash": "hash", "redis.fakeStream": "stream",
 	}[fmt.Sprintf("%T", value)]
 }
 
@@ -297,15 +321,17 @@ func (f *fake) xread(args []string) any {
 }
 
 // slots is a row of CLUSTER SLOTS that gives the fake these slots.
-func (f *fake) slots(first, last int) any {
-	host, port, _ := net.SplitHostPort(f.address)
+func (f *fake) slots(first, last int) any { return slotsAt(f.address, first, last) }
+
+func slotsAt(address string, first, last int) any {
+	host, port, _ := net.SplitHostPort(address)
 	number, _ := strconv.Atoi(port)
 	return []any{first, last, []any{host, number}}
 }
 
 // pointTo makes the fake a sentinel that names master.
-func (f *fake) pointTo(master *fake) {
-	host, port, _ := net.SplitHostPort(master.address)
+func (f *fake) pointTo(master string) {
+	host, port, _ := net.SplitHostPort(master)
 	f.answer("SENTINEL", nil)
 	f.answer("SENTINEL get-master-addr-by-name main", []any{host, port})
 }

@@ -14,37 +14,38 @@ const (
 	maxLine  = 16 << 10
 	maxDepth = 8
 	// elementBytes is about what an element of an array costs once it is decoded.
-	elementBytes = 32
-	// maxPipelineBytes bounds the replies to one pipeline together.
-	maxPipelineBytes = 4 * scalers.MaxReplyBytes
+	elementBytes = 48
 )
 
 var (
 	errProtocol = errors.New("the server does not speak the Redis protocol")
-	errTooLarge = fmt.Errorf("replies are past the limit of %d MiB each or %d MiB a pipeline", scalers.MaxReplyBytes>>20, maxPipelineBytes>>20)
+	errTooLarge = errors.New("past the limit on replies")
 )
+
+func tooLarge(err error) bool { return errors.Is(err, errTooLarge) }
 
 // A replyGuard fails a connection that announces more than we accept. The library
 // allocates whatever size it is told, and running out of memory ends the process.
 type replyGuard struct {
 	net.Conn
+	// grow pays for memory before the library allocates it.
+	grow func(bytes int) error
 
-	line     []byte
-	text     int   // bytes of a string still to come
-	open     []int // elements still to come, for each array being read
-	reply    int   // bytes announced for this reply
-	pipeline int   // and since the last request
-}
-
-func (g *replyGuard) Write(p []byte) (int, error) {
-	g.pipeline = 0
-	return g.Conn.Write(p)
+	line   []byte
+	text   int   // bytes of a string still to come
+	open   []int // elements still to come, for each array being read
+	unpaid int   // bytes announced since the last call of grow
 }
 
 func (g *replyGuard) Read(p []byte) (int, error) {
 	n, err := g.Conn.Read(p)
 	if refusal := g.follow(p[:n]); refusal != nil {
-		n, err = 0, refusal
+		return 0, refusal
+	}
+	cost := g.unpaid
+	g.unpaid = 0
+	if refusal := g.grow(cost); refusal != nil {
+		return 0, fmt.Errorf("%w: %w", errTooLarge, refusal)
 	}
 	return n, err
 }
@@ -74,9 +75,7 @@ func (g *replyGuard) value(line []byte) error {
 	if len(line) < 2 || !bytes.ContainsAny(line[:1], "+-:$*") || line[len(line)-1] != '\r' || len(g.open) > maxDepth {
 		return errProtocol
 	}
-	if len(g.open) == 0 {
-		g.reply = 0
-	} else {
+	if len(g.open) > 0 {
 		g.open[len(g.open)-1]--
 	}
 	cost := len(line)
@@ -94,8 +93,8 @@ func (g *replyGuard) value(line []byte) error {
 	for len(g.open) > 0 && g.open[len(g.open)-1] == 0 {
 		g.open = g.open[:len(g.open)-1]
 	}
-	if g.reply, g.pipeline = g.reply+cost, g.pipeline+cost; g.reply > scalers.MaxReplyBytes || g.pipeline > maxPipelineBytes {
-		return errTooLarge
+	if g.unpaid += cost; g.unpaid > scalers.MaxReplyBytes {
+		return fmt.Errorf("%w: the reply is over the limit of %d MiB", errTooLarge, scalers.MaxReplyBytes>>20)
 	}
 	return nil
 }

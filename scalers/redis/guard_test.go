@@ -57,7 +57,7 @@ func TestAnOversizedReplyIsAnError(t *testing.T) {
 func TestAnOversizedReplyFailsOnlyItsSource(t *testing.T) {
 	const oversized = 3
 	f := startFake(t)
-	f.answer(fmt.Sprint("XINFO STREAM ", oversized), verbatim("*1\r\n$99999999\r\n"))
+	f.answer(fmt.Sprint("XINFO GROUPS ", oversized), verbatim("*1\r\n$99999999\r\n"))
 	sources := make([]scalers.Source, 9)
 	for i := range sources {
 		f.set(fmt.Sprint(i), fakeStream{length: i})
@@ -70,4 +70,26 @@ func TestAnOversizedReplyFailsOnlyItsSource(t *testing.T) {
 			assert.EqualValues(t, i, s.Waiting)
 		}
 	})
+}
+
+func TestRepliesShareTheServersBudget(t *testing.T) {
+	f := startFake(t)
+	f.set("jobs", fakeList(1))
+	f.answer("LLEN large", strings.Repeat("x", 20<<20))
+	var others [2]scalers.Reply
+	for i := range others {
+		require.NoError(t, others[i].Grow(scalers.MaxReplyBytes>>i))
+		defer others[i].Release()
+	}
+	p := f.probe(t, "redis", keys{"listName": "jobs"})
+	backlogs, errs := readBatch(t, p, &list{name: "large"}, p.Parsed.Source)
+	require.ErrorContains(t, errs[0], "beside the others")
+	require.NoError(t, errs[1])
+	assert.EqualValues(t, 1, backlogs[1])
+
+	others[0].Release()
+	for range 5 {
+		_, errs = readBatch(t, p, &list{name: "large"})
+		require.ErrorIs(t, errs[0], errShape, "each reply is read, and gives its share back")
+	}
 }

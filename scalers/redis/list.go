@@ -23,11 +23,9 @@ type list struct {
 	kind string // the key's type when it was last looked up
 }
 
-func (l *list) key() string { return l.name }
-
 func (l *list) String() string { return fmt.Sprintf("key %q", l.name) }
 
-func (l *list) read(r reader) (scalers.Sample, error) {
+func (l *list) read(r *reader) (scalers.Sample, error) {
 	if l.scoreUnit > 0 {
 		return l.readDue(r)
 	}
@@ -61,7 +59,7 @@ func (l *list) read(r reader) (scalers.Sample, error) {
 	return scalers.Sample{Waiting: n[0]}, nil
 }
 
-func (l *list) readDue(r reader) (scalers.Sample, error) {
+func (l *list) readDue(r *reader) (scalers.Sample, error) {
 	now := strconv.FormatFloat(float64(time.Now().UnixNano())/float64(l.scoreUnit), 'f', 3, 64)
 	due := on("ZCOUNT", l.name, "-inf", now)
 	r.ask(due)

@@ -1,7 +1,6 @@
 package redis
 
 import (
-	"fmt"
 	"testing"
 	"time"
 
@@ -37,38 +36,6 @@ func TestScoresAreTimesOnlyIfTheUserSaysSo(t *testing.T) {
 	}
 }
 
-func held(queue, eta string) string { return fmt.Sprintf(`[{"headers":{"eta":%s}},"",%q]`, eta, queue) }
-
-func TestCelery(t *testing.T) {
-	f := startFake(t)
-	for _, key := range []string{"mail", "mail\x06\x163", "mail\x06\x166", "mail\x06\x169"} {
-		f.set(key, fakeList(1))
-	}
-	p := f.probe(t, "redis", keys{"listName": "mail", "queueFormat": "celery"})
-	assert.EqualValues(t, 4, p.MustRead().Value)
-
-	f.set("unacked", fakeHash{
-		"a": held("mail", "null"), "b": held("mail", `"2001-01-01T00:00:00+00:00"`), "c": held("mail", `"2999-01-01T00:00:00.5+01:00"`),
-		"d": held("video", "null"), "e": "junk",
-	})
-	for range 2 {
-		sample := p.MustRead().Sample
-		assert.Equal(t, []float64{4, 2, 1}, []float64{sample.Waiting, sample.InFlight.Value, sample.Stuck})
-	}
-	assert.Equal(t, 1, f.calls("HMGET"), "a payload is fetched once")
-
-	video := f.probe(t, "redis", keys{"listName": "video", "queueFormat": "celery"}).Parsed.Source
-	before := f.calls("HKEYS")
-	backlogs, errs := readBatch(t, p, p.Parsed.Source, video)
-	assert.Equal(t, []float64{6, 1}, backlogs, errs)
-	assert.Equal(t, before+1, f.calls("HKEYS"), "queues share one look at the hash")
-
-	f.answer("HLEN", mostItems+1)
-	assert.NotEmpty(t, p.MustRead().Sample.KeepAwake)
-	f.answer("HLEN", failure("NOPERM no access to this key"))
-	assert.Equal(t, scalers.Optional[float64]{}, p.MustRead().Sample.InFlight)
-}
-
 func TestBullMQ(t *testing.T) {
 	f := startFake(t)
 	at := func(d time.Duration) float64 { return float64(time.Now().Add(d).UnixMilli() << delayShift) }
@@ -92,4 +59,22 @@ func TestBullMQ(t *testing.T) {
 	f.answer("LLEN bull:mail:active", failure("NOPERM no access to this key"))
 	_, err := p.Read()
 	assert.ErrorContains(t, err, "NOPERM", "half a queue is an error")
+}
+
+func TestBullMQMarkersAreNotJobs(t *testing.T) {
+	f := startFake(t)
+	p := f.probe(t, "redis", keys{"listName": "mail", "queueFormat": "bullmq"})
+	p.MustRead()
+	assert.Zero(t, f.calls("LRANGE"), "empty lists hold no marker")
+	for _, state := range []string{"wait", "paused", "active"} {
+		for want, items := range []fakeItems{{"0:1798790400000"}, {"1", "0:0"}, {"10", "0:0", "20"}} {
+			f.set("bull:mail:"+state, items)
+			assert.EqualValues(t, want, p.MustRead().Value, state)
+		}
+		f.set("bull:mail:"+state, nil)
+	}
+	f.set("bull:mail:wait", fakeList(1000))
+	assert.EqualValues(t, 1000, p.MustRead().Value)
+	f.answer("LRANGE", failure("NOPERM no lrange"))
+	assert.EqualValues(t, 1000, p.MustRead().Value)
 }

@@ -37,7 +37,11 @@ type listener struct {
 	joined  chan struct{}
 	cuts    *rate.Limiter
 
-	conn *redis.Client
+	conn *socket
+	// settled closes once conn has been up for as long as its login took. Cutting it
+	// sooner could leave a distant server's connections no time for anything but logins.
+	settled <-chan struct{}
+	retire  func()
 }
 
 func (l *listener) run(ctx context.Context) {
@@ -66,7 +70,7 @@ func (l *listener) failed(err error) {
 	l.all.topology.doubt()
 	l.hangUp()
 	// A changed password shows here first, as reads go on over older sockets.
-	if hasCode(err, "NOPERM") || hasCode(err, "CROSSSLOT") || hasCode(err, "ERR unknown command") || errors.Is(classify(err), scalers.ErrLogin) {
+	if hasCode(err, "NOPERM") || hasCode(err, "CROSSSLOT") || hasCode(err, "ERR unknown command") || errors.Is(classify(err), scalers.ErrLogin) || tooLarge(err) {
 		l.all.refuse(fmt.Errorf("XREAD: %w", err))
 	}
 }
@@ -75,12 +79,12 @@ func (l *listener) failed(err error) {
 func (l *listener) poll(ctx context.Context, waiters []*waiter) {
 	ctx, cancel := context.WithTimeout(ctx, scalers.DefaultTimeout)
 	defer cancel()
-	sources, cursors := make([]scalers.Source, len(waiters)), make([]entryID, len(waiters))
+	sources, before := make([]scalers.Source, len(waiters)), make([]streamState, len(waiters))
 	for i, w := range waiters {
-		sources[i], cursors[i] = w.stream, w.stream.position()
+		sources[i], before[i] = w.stream, w.stream.latest()
 	}
 	l.all.ReadBatch(ctx, sources, func(i int, _ scalers.Sample, err error) {
-		if err != nil || waiters[i].stream.position() != cursors[i] {
+		if now := waiters[i].stream.latest(); err != nil || now.stream.newest != before[i].stream.newest || now.waiting != before[i].waiting {
 			waiters[i].wake()
 		}
 	})
@@ -89,6 +93,7 @@ func (l *listener) poll(ctx context.Context, waiters []*waiter) {
 func (l *listener) hangUp() {
 	if l.conn != nil {
 		_ = l.conn.Close() // it may have been cut already
+		l.retire()
 		l.conn = nil
 	}
 }
@@ -124,6 +129,9 @@ func (l *listener) listen(ctx context.Context) error {
 		return nil
 	}
 
+	var memory scalers.Reply
+	defer memory.Release()
+	l.conn.memory = &memory
 	streams, err := l.block(ctx, slices.Concat([]any{"XREAD", "COUNT", 1, "BLOCK", blockTime.Milliseconds(), "STREAMS"}, keys, ids))
 	for _, news := range streams {
 		key, _ := item[string](news, 0)
@@ -143,8 +151,6 @@ func (l *listener) listen(ctx context.Context) error {
 }
 
 func (l *listener) connect(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, scalers.DefaultTimeout)
-	defer cancel()
 	if err := l.all.topology.refresh(ctx); err != nil {
 		return err
 	}
@@ -154,9 +160,23 @@ func (l *listener) connect(ctx context.Context) error {
 	}
 	if l.conn == nil || l.conn.Options().Addr != address {
 		l.hangUp()
-		l.conn = l.all.data.newPool(address)
+		l.conn = l.all.data.newSocket(address, blockTime+scalers.DefaultTimeout)
+		l.settled, l.retire = settling(l.conn)
 	}
 	return nil
+}
+
+func settling(conn *socket) (settled <-chan struct{}, stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	began := time.Now()
+	go func() {
+		select {
+		case <-conn.loggedIn:
+			time.AfterFunc(time.Since(began), cancel)
+		case <-ctx.Done():
+		}
+	}()
+	return ctx.Done(), cancel
 }
 
 // block runs a command until it is answered, a stream joins, or ctx ends.
@@ -166,11 +186,13 @@ func (l *listener) block(ctx context.Context, args []any) ([]any, error) {
 	var cutter sync.WaitGroup
 	cut, conn := false, l.conn
 	cutter.Go(func() {
-		select {
-		case <-l.joined:
-			cut = l.cuts.Wait(answered) == nil
-		case <-answered.Done():
+		for _, event := range []<-chan struct{}{l.settled, l.joined} {
+			select {
+			case <-event:
+			case <-answered.Done():
+			}
 		}
+		cut = l.cuts.Wait(answered) == nil
 		if cut = cut || ctx.Err() != nil; cut {
 			_ = conn.Close()
 		}
@@ -180,7 +202,7 @@ func (l *listener) block(ctx context.Context, args []any) ([]any, error) {
 	finish()
 	cutter.Wait()
 	if cut {
-		l.conn = nil
+		l.hangUp()
 	}
 	if cut || errors.Is(err, redis.Nil) {
 		return reply, nil

@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -23,8 +24,6 @@ const (
 type listeners struct {
 	*client
 	log     *slog.Logger
-	life    context.Context
-	end     context.CancelFunc
 	running sync.WaitGroup
 
 	mu        sync.Mutex
@@ -40,9 +39,7 @@ type waiter struct {
 }
 
 func newListeners(c *client, log *slog.Logger) *listeners {
-	all := &listeners{client: c, log: log, bySlot: map[int64]*listener{}}
-	all.life, all.end = context.WithCancel(context.Background())
-	return all
+	return &listeners{client: c, log: log, bySlot: map[int64]*listener{}}
 }
 
 func (all *listeners) close() {
@@ -57,7 +54,7 @@ func (all *listeners) add(s *stream, wake func()) (stop func(), err error) {
 	if _, clustered := all.topology.(*cluster); clustered {
 		slot = slotOf(s.name)
 	}
-	if err := all.refused(); err != nil {
+	if err := cmp.Or(all.refused(), s.unheard()); err != nil {
 		return nil, err
 	}
 	all.mu.Lock()

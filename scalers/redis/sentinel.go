@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"net"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 )
 
 // masterAge is how long a sentinel's word holds. A deposed master goes on
@@ -24,7 +22,6 @@ func newSentinel(sentinels, data *nodes, addresses []string, master string) *sen
 	return &sentinel{data: data, addresses: addresses, directory: directory[string]{
 		servers: sentinels,
 		args:    []any{"SENTINEL", "get-master-addr-by-name", master},
-		turn:    make(chan struct{}, 1),
 		parse: func(reply *command, _ string) (string, error) {
 			host, hasHost := item[string](reply.value, 0)
 			port, hasPort := item[string](reply.value, 1)
@@ -40,10 +37,10 @@ func (s *sentinel) refresh(ctx context.Context) error {
 	if !s.due(masterAge) {
 		return nil
 	}
-	if err := s.update(ctx, masterAge, s.addresses); err != nil {
+	if err := s.update(ctx, s.addresses); err != nil {
 		return fmt.Errorf("asking the sentinels for the master: %w", err)
 	}
-	s.data.drop(func(address string, _ *redis.Client) bool { return address != s.locate("") })
+	s.data.drop(func(address string) bool { return address != s.locate("") })
 	return nil
 }
 

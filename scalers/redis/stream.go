@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 
@@ -18,8 +19,6 @@ type stream struct {
 	cursor entryID
 }
 
-func (s *stream) key() string { return s.name }
-
 func (s *stream) String() string {
 	if s.group == "" {
 		return fmt.Sprintf("stream %q", s.name)
@@ -27,85 +26,102 @@ func (s *stream) String() string {
 	return fmt.Sprintf("group %q of stream %q", s.group, s.name)
 }
 
-func (s *stream) read(r reader) (scalers.Sample, error) {
-	s.mu.Lock()
-	before := s.state
-	s.mu.Unlock()
-	state, err := s.readState(r, before)
+func (s *stream) read(r *reader) (scalers.Sample, error) {
+	state, err := s.readState(r, s.latest())
 	if err != nil {
 		return scalers.Sample{}, err
 	}
 	s.mu.Lock()
-	s.state, s.cursor = state, state.stream.newest
+	if s.state = state; !state.stream.outline || s.cursor.before(state.stream.newest) {
+		s.cursor = state.stream.newest
+	}
 	s.mu.Unlock()
 	return state.sample(s.group), nil
 }
 
-func (s *stream) readState(r reader, before streamState) (streamState, error) {
-	groups, summary := xinfo("GROUPS", s.name), xinfo("STREAM", s.name)
-	// XINFO STREAM carries two whole entries, so a quiet stream is spared it.
-	if before.drained() {
-		r.ask(groups)
-		group, err := parseGroup(groups, s.group)
-		if err != nil || before.stillDrained(group) {
+func (s *stream) readState(r *reader, before streamState) (streamState, error) {
+	if before.quiet() {
+		group, err := s.askWithGroup(r)
+		if err != nil || before.stillQuiet(group) {
 			before.group = group
 			return before, err
 		}
 	}
-
-	var group groupInfo
-	var err error
-	if s.group == "" {
-		r.ask(summary)
-	} else {
-		r.ask(groups, summary)
-		if group, err = parseGroup(groups, s.group); err != nil {
-			return streamState{}, err
-		}
-	}
-	info, err := parseStream(summary)
+	pace := before.pace
+	info, group, err := s.look(r, before, &pace)
 	if err != nil {
 		return streamState{}, err
 	}
 	state, sure := assess(before, info, group)
+	state.pace = pace
+	if err := s.countLost(r, &state, before); err != nil {
+		return streamState{}, err
+	}
 	if sure != known {
 		err = s.count(r, &state, sure)
 	}
 	return state, err
 }
 
-// count fetches the entries after the last delivered one, as far as a budget allows.
-// A plausible lag stands unless the first page shows it to be wrong: a drifting
-// one is then found out as soon as the consumers have nearly caught up.
-func (s *stream) count(r reader, state *streamState, sure certainty) error {
-	var spent budget
-	for after := state.group.delivered; after.before(state.stream.last); {
-		if sure == plausible && spent.items > 0 {
-			return nil
+// askWithGroup runs commands right after the one for the group's figures.
+func (s *stream) askWithGroup(r *reader, commands ...*command) (groupInfo, error) {
+	if s.group == "" {
+		r.ask(commands...)
+		return groupInfo{}, nil
+	}
+	groups := xinfo("GROUPS", s.name)
+	r.ask(append([]*command{groups}, commands...)...)
+	return parseGroup(groups, s.group)
+}
+
+// look returns the stream's summary, or only its outline while the summary costs too much.
+func (s *stream) look(r *reader, before streamState, pace *summaryPace) (streamInfo, groupInfo, error) {
+	unsized := pace.entryBytes == 0 && (pace.at.IsZero() || before.quiet())
+	if unsized || pace.resting() {
+		commands := []*command{on("XLEN", s.name)}
+		if unsized {
+			commands = append(commands, &command{key: s.name, args: []any{"MEMORY", "USAGE", s.name}})
 		}
-		size := spent.page()
-		if size == 0 {
-			state.waiting, state.inexact = state.mostWaiting(int64(spent.items)), true
-			return nil
-		}
-		fetch := on("XRANGE", s.name, "("+after.String(), state.stream.last.String(), "COUNT", size)
-		r.ask(fetch)
-		if sure == plausible && hasCode(fetch.err, "NOPERM") {
-			return nil
-		}
-		entries, err := replyAs[[]any](fetch)
+		group, err := s.askWithGroup(r, commands...)
 		if err != nil {
-			return err
+			return streamInfo{}, groupInfo{}, err
 		}
-		if spent.spend(entries); len(entries) < size {
-			break
+		// Where either command is refused, the summary is the only way, and says what is wrong.
+		length, err := replyAs[int64](commands[0])
+		if err != nil && !isReply(err) {
+			return streamInfo{}, groupInfo{}, err
 		}
-		var ok bool
-		if after, ok = parseID(item[string](entries[len(entries)-1], 0)); !ok {
-			return errShape
+		if memory, _ := commands[len(commands)-1].value.(int64); unsized && length > 0 {
+			pace.spend(int(max(memory-group.memory(), 0) / length))
+		}
+		if pace.resting() && before.outlineServes(length, group) {
+			return before.stream.outlined(length, group), group, nil
 		}
 	}
-	state.counted(int64(spent.items))
+	summary := xinfo("STREAM", s.name)
+	group, err := s.askWithGroup(r, summary)
+	if tooLarge(summary.err) && !pace.resting() {
+		pace.spend(pageBytes)
+		return s.look(r, before, pace)
+	} else if err != nil {
+		return streamInfo{}, groupInfo{}, err
+	}
+	info, err := parseStream(summary)
+	pace.summarised(info)
+	return info, group, err
+}
+
+func (s *stream) latest() streamState {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.state
+}
+
+// unheard returns why XREAD must not wait on the stream, or nil if it may.
+func (s *stream) unheard() error {
+	if state := s.latest(); state.stream.outline && state.waiting > 0 {
+		return errors.New("XREAD would send the large entries that already wait")
+	}
 	return nil
 }
 

@@ -133,6 +133,33 @@ func TestCountingIsBounded(t *testing.T) {
 	}
 }
 
+func TestLargeEntriesStayOnTheServer(t *testing.T) {
+	f := startFake(t)
+	p, payload := f.probe(t, "redis-streams", workers), strings.Repeat("x", 512<<10)
+	for _, s := range []fakeStream{{}, {length: 1}, {length: 9, delivered: 2, pending: 1}, {length: 9, delivered: 9}, {length: 12, delivered: 10}} {
+		s.payload = payload
+		f.set("jobs", s)
+		for range 2 {
+			sample := p.MustRead().Sample
+			assert.EqualValues(t, s.length-s.delivered+s.pending, sample.Backlog())
+			assert.Equal(t, scalers.Known(float64(s.length)), sample.Arrived)
+		}
+	}
+	assert.Less(t, f.count(func() int { return f.sent }), 10_000)
+	_, err := clientOf(t, p).Notify(p.Parsed.Source, func() {})
+	require.ErrorContains(t, err, "large entries")
+
+	f.answer("XLEN", failure("NOPERM no xlen"))
+	assert.EqualValues(t, 2, p.MustRead().Value, "the summary serves where XLEN is not allowed")
+}
+
+func TestASummaryThatIsTooLargeIsDoneWithout(t *testing.T) {
+	f := startFake(t)
+	f.set("jobs", fakeStream{length: 5, delivered: 2})
+	f.answer("XINFO STREAM", verbatim("*1\r\n$99999999\r\n"))
+	assert.EqualValues(t, 3, f.probe(t, "redis-streams", workers).MustRead().Value)
+}
+
 func TestAFailedOrPartialReplyIsAnError(t *testing.T) {
 	for prefix, replies := range map[string][]any{
 		"XINFO GROUPS": {failure("NOPERM no xinfo"), nil, 3, []any{[]any{"name", "workers"}}, []any{7}},

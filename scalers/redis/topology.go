@@ -2,10 +2,14 @@ package redis
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/singleflight"
+
+	"github.com/backlog-scaler/backlog-scaler/scalers"
 	"github.com/backlog-scaler/backlog-scaler/scalers/internal/hedge"
 )
 
@@ -35,9 +39,11 @@ type directory[T any] struct {
 	args    []any
 	parse   func(reply *command, from string) (T, error)
 
-	turn    chan struct{} // held while asking
+	asking  singleflight.Group
 	latest  atomic.Pointer[listing[T]]
 	doubted atomic.Bool
+	// refusal is the last search's error, if that was a refused login.
+	refusal atomic.Pointer[error]
 }
 
 type listing[T any] struct {
@@ -59,38 +65,48 @@ func (d *directory[T]) due(maxAge time.Duration) bool {
 	return latest == nil || time.Since(latest.at) > maxAge
 }
 
-// update asks again, unless another caller has just done so. The server that
-// answered last time goes first.
-func (d *directory[T]) update(ctx context.Context, maxAge time.Duration, addresses []string) error {
+// update asks again, or joins a search that is under way. The search goes on if ctx
+// ends, so that a slow one serves a later read.
+func (d *directory[T]) update(ctx context.Context, addresses []string) error {
 	select {
-	case d.turn <- struct{}{}:
-		defer func() { <-d.turn }()
+	case result := <-d.asking.DoChan("", func() (any, error) { return nil, d.search(addresses) }):
+		return result.Err
 	case <-ctx.Done():
+		if refusal := d.refusal.Load(); refusal != nil {
+			return *refusal
+		}
 		return ctx.Err()
 	}
-	if !d.due(maxAge) {
-		return nil
-	}
+}
+
+// search asks the servers, starting with the one that answered last time.
+func (d *directory[T]) search(addresses []string) error {
+	ctx, cancel := context.WithTimeout(context.Background(), scalers.LoginTimeout)
+	defer cancel()
 	if latest := d.latest.Load(); latest != nil {
 		others := slices.DeleteFunc(slices.Clone(addresses), func(address string) bool { return address == latest.from })
 		addresses = append([]string{latest.from}, others...)
 	}
 	answer, err := hedge.First(ctx, addresses, d.ask, func(*listing[T]) {})
-	if err == nil {
+	if d.refusal.Store(nil); errors.Is(err, scalers.ErrLogin) {
+		d.refusal.Store(&err)
+	} else if err == nil {
 		d.doubted.Store(false)
 		d.latest.Store(answer)
 	}
 	return err
 }
 
-func (d *directory[T]) ask(ctx context.Context, address string) (*listing[T], error) {
+func (d *directory[T]) ask(ctx context.Context, address string) (answer *listing[T], err error) {
 	question := &command{args: d.args}
-	if !d.servers.send(ctx, address, question) && ctx.Err() == nil {
-		d.servers.send(ctx, address, question) // the first may have met a socket that closed while idle
+	// The first try may meet a socket that closed while idle.
+	for try := 0; try == 0 || try == 1 && !answered(question) && ctx.Err() == nil; try++ {
+		d.servers.send(ctx, address, []*command{question}, func([]*command) {
+			if err = question.err; err == nil {
+				answer = &listing[T]{from: address, at: question.at}
+				answer.value, err = d.parse(question, address)
+			}
+		})
 	}
-	if question.err != nil {
-		return nil, question.err
-	}
-	value, err := d.parse(question, address)
-	return &listing[T]{value: value, from: address, at: time.Now()}, err
+	return answer, err
 }

@@ -2,136 +2,191 @@ package redis
 
 import (
 	"encoding/json"
-	"sync"
+	"fmt"
+	"hash/maphash"
+	"strings"
+	"sync/atomic"
 	"time"
-
-	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"unique"
 )
 
-// heldTasks counts, by routing key, the Celery tasks that workers have taken and
-// not acknowledged.
-type heldTasks struct {
-	ready, scheduled map[string]float64
-	// unread is the tasks that were past the budget.
-	unread int
-	err    error
+const (
+	unackedKey = "unacked"
+	// pageTasks is the most payloads in one HMGET.
+	pageTasks = 5000
+	// maxNameBytes is the longest exchange or routing key that AMQP allows.
+	maxNameBytes = 255
+	// maxRouteBytes bounds those names for all held tasks together.
+	maxRouteBytes = 32 << 20
+)
+
+var tagSeed = maphash.MakeSeed()
+
+// unacked mirrors the hash in which Celery keeps, by delivery tag, the tasks that
+// workers have taken and not acknowledged. Each payload is fetched once.
+type unacked struct {
+	celeryApp
+	// tasks is keyed by a hash of the tag, which takes a fifth of the memory.
+	tasks map[uint64]task
+	// taskBytes is the mean size of the payloads that were fetched last.
+	taskBytes int
 }
 
 type task struct {
-	routingKey string
-	eta        time.Time
+	route unique.Handle[route]
+	// eta is the Unix time in milliseconds before which it must not run.
+	eta int64
 }
 
-// unackedCache remembers tasks by hash and delivery tag, so that each payload is
-// fetched once. A stored map is never changed.
-type unackedCache struct {
-	mu    sync.Mutex
-	tasks map[string]map[string]task
+func (t task) routeBytes() int { return len(t.route.Value().exchange) + len(t.route.Value().key) }
+
+// tally is a number of held tasks: those that can run, and those that are not due yet.
+type tally struct{ ready, scheduled float64 }
+
+func (t tally) plus(other tally) tally {
+	return tally{t.ready + other.ready, t.scheduled + other.scheduled}
 }
 
-func (c *unackedCache) load(hash string) map[string]task {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.tasks[hash]
+// heldTasks counts held tasks by the queue that they came from.
+type heldTasks struct {
+	byQueue map[string]tally
+	// unplaced is the tasks that could be from any queue. denied may say why.
+	unplaced float64
+	denied   error
 }
 
-func (c *unackedCache) store(hash string, tasks map[string]task) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if len(tasks) == 0 {
-		delete(c.tasks, hash)
-	} else if c.tasks == nil {
-		c.tasks = map[string]map[string]task{hash: tasks}
-	} else {
-		c.tasks[hash] = tasks
+// count brings the mirror up to date, and counts its tasks.
+func (u *unacked) count(r *reader, unread *atomic.Int64) (heldTasks, error) {
+	// The exchanges of the last count are asked for with the tags, to save a round trip.
+	bindings, listing := bindingTables{celeryApp: u.celeryApp}, on("HKEYS", u.prefix+unackedKey)
+	r.ask(append(bindings.request(u.byRoute()), listing)...)
+	fresh, err := u.keep(listing)
+	if err == nil {
+		err = u.fetch(r, fresh, unread)
 	}
-}
-
-// heldTasks reads the hash whose HLEN is given, once for the whole batch.
-func (r reader) heldTasks(length *command) heldTasks {
-	hash := length.key
-	n, err := replyAs[int64](length)
-	if err != nil || n <= 0 || n > mostItems {
-		r.client.unacked.store(hash, nil)
-		return heldTasks{unread: int(n), err: err}
-	}
-	if _, started := r.held[hash]; !started {
-		if r.held == nil {
-			r.held = map[string]*heldTasks{}
-		}
-		r.held[hash] = nil
-		var held heldTasks
-		held.err = scalers.Guard(func() (err error) {
-			held, err = r.readHeld(hash)
-			return err
-		})
-		r.held[hash] = &held
-	}
-	for r.held[hash] == nil {
-		r.ask() // another queue's read is fetching it
-	}
-	return *r.held[hash]
-}
-
-func (r reader) readHeld(hash string) (heldTasks, error) {
-	listing := on("HKEYS", hash)
-	r.ask(listing)
-	tags, err := replyAs[[]any](listing)
-	if err != nil {
+	if hasCode(err, "NOPERM") {
+		length := on("HLEN", listing.key)
+		r.ask(length)
+		total, lengthErr := replyAs[int64](length)
+		return heldTasks{unplaced: float64(total), denied: err}, lengthErr
+	} else if err != nil {
 		return heldTasks{}, err
 	}
-	known, tasks := r.client.unacked.load(hash), map[string]task{}
-	var fresh []any
+	routes := u.byRoute()
+	r.ask(bindings.request(routes)...)
+	return bindings.place(r.ctx, routes)
+}
+
+// keep drops the tasks that are not in a listing of tags, and returns the new tags.
+func (u *unacked) keep(listing *command) (fresh []any, err error) {
+	tags, err := replyAs[[]any](listing)
+	if err != nil {
+		return nil, err
+	}
+	if len(tags) > maxHeld {
+		return nil, errTooManyHeld
+	}
+	tasks := make(map[uint64]task, len(tags))
 	for _, tag := range tags {
-		tag, _ := tag.(string)
-		if t, ok := known[tag]; ok {
-			tasks[tag] = t
+		if t, known := u.tasks[hashTag(tag)]; known {
+			tasks[hashTag(tag)] = t
 		} else {
 			fresh = append(fresh, tag)
 		}
 	}
-	for spent := (budget{}); len(fresh) > 0 && spent.page() > 0; {
-		page := fresh[:min(len(fresh), spent.page())]
-		fetch := on("HMGET", hash, page...)
+	u.tasks, listing.value = tasks, nil
+	return fresh, nil
+}
+
+func hashTag(tag any) uint64 {
+	text, _ := tag.(string)
+	return maphash.String(tagSeed, text)
+}
+
+// fetch reads the payloads of tags, a page at a time. What it has read before an
+// error is kept.
+func (u *unacked) fetch(r *reader, tags []any, unread *atomic.Int64) error {
+	routeBytes := 0
+	for _, t := range u.tasks {
+		routeBytes += t.routeBytes()
+	}
+	for most := pageTasks; len(tags) > 0; {
+		if routeBytes > maxRouteBytes {
+			return fmt.Errorf("the routing keys of held tasks are past the limit of %d MiB", maxRouteBytes>>20)
+		}
+		unread.Store(int64(len(tags)))
+		page := tags[:pageSize(u.taskBytes, min(most, len(tags)))]
+		fetch := on("HMGET", u.prefix+unackedKey, page...)
 		r.ask(fetch)
 		payloads, err := replyAs[[]any](fetch)
-		if err == nil && len(payloads) != len(page) {
-			err = errShape
-		}
-		if err != nil {
-			return heldTasks{}, err
+		switch {
+		case tooLarge(err) && len(page) > 1:
+			most = len(page) / 2
+			continue
+		case tooLarge(err):
+			// It then has no route, so it keeps every queue awake.
+			payloads = []any{""}
+		case err != nil:
+			return err
+		case len(payloads) != len(page):
+			return errShape
 		}
 		for i, payload := range payloads {
 			if text, stillHeld := payload.(string); stillHeld {
-				tasks[page[i].(string)] = parseTask(text)
+				t := parseTask(text)
+				u.tasks[hashTag(page[i])], routeBytes = t, routeBytes+t.routeBytes()
 			}
 		}
-		spent.spend(payloads)
-		fresh = fresh[len(page):]
+		tags, most, u.taskBytes = tags[len(page):], min(2*most, pageTasks), weight(payloads)/len(page)
 	}
-	r.client.unacked.store(hash, tasks)
-
-	held, now := heldTasks{ready: map[string]float64{}, scheduled: map[string]float64{}, unread: len(fresh)}, time.Now()
-	for _, t := range tasks {
-		if t.eta.After(now) {
-			held.scheduled[t.routingKey]++
-		} else {
-			held.ready[t.routingKey]++
-		}
-	}
-	return held, nil
+	unread.Store(0)
+	return nil
 }
 
-// parseTask reads [message, exchange, routing key]. What it cannot read, no
-// worker can restore either, so that belongs to no queue.
-func parseTask(payload string) (t task) {
+func (u *unacked) byRoute() map[unique.Handle[route]]tally {
+	routes, now := map[unique.Handle[route]]tally{}, time.Now().UnixMilli()
+	for _, t := range u.tasks {
+		one := tally{ready: 1}
+		if t.eta > now {
+			one = tally{scheduled: 1}
+		}
+		routes[t.route] = routes[t.route].plus(one)
+	}
+	return routes
+}
+
+// parseTask reads [message, exchange, routing key]. What it cannot read has the zero route.
+func parseTask(payload string) task {
 	var message struct {
 		Headers struct {
 			ETA string `json:"eta"`
 		} `json:"headers"`
 	}
-	var exchange string
-	_ = json.Unmarshal([]byte(payload), &[]any{&message, &exchange, &t.routingKey})
-	t.eta, _ = time.Parse(time.RFC3339Nano, message.Headers.ETA)
-	return t
+	var to route
+	// A field of the wrong type is skipped, and the others are still read.
+	_ = json.Unmarshal([]byte(payload), &[3]any{&message, &to.exchange, &to.key})
+	if len(to.exchange) > maxNameBytes || len(to.key) > maxNameBytes {
+		to = route{}
+	}
+	return task{route: unique.Make(to), eta: parseETA(message.Headers.ETA)}
+}
+
+var etaLayouts = []string{
+	time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05Z07",
+	"2006-01-02T15:04Z07:00", "2006-01-02T15:04", time.DateOnly,
+}
+
+// parseETA reads ISO 8601 as a worker does: a time without a zone is in UTC. A task
+// whose time cannot be read counts as due.
+func parseETA(text string) (unixMilli int64) {
+	if text == "" {
+		return 0
+	}
+	text = strings.Replace(text, " ", "T", 1)
+	for _, layout := range etaLayouts {
+		if eta, err := time.Parse(layout, text); err == nil {
+			return eta.UnixMilli()
+		}
+	}
+	return 0
 }

@@ -3,6 +3,7 @@ package redis
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 
@@ -11,6 +12,8 @@ import (
 
 // An entryID is a place in a stream. The zero value is before every entry.
 type entryID struct{ millis, sequence uint64 }
+
+var endOfStream = entryID{math.MaxUint64, math.MaxUint64}
 
 func (id entryID) String() string { return fmt.Sprintf("%d-%d", id.millis, id.sequence) }
 
@@ -32,16 +35,42 @@ type streamInfo struct {
 	length, groups int64
 	// first and last are entries that it still holds; newest may have been deleted.
 	first, last, newest entryID
-	added               scalers.Optional[float64] // from Redis 7
+	// added, and the newest entry that XDEL has taken, are from Redis 7.
+	added   scalers.Optional[float64]
+	deleted entryID
+	// entryBytes is the mean size of the first and last entries.
+	entryBytes int
+	// outline says that only length is fresh. first, newest and added are then lower bounds.
+	outline bool
+}
+
+// outlined returns what is known of a stream from an older summary, its length and a group.
+func (info streamInfo) outlined(length int64, group groupInfo) streamInfo {
+	info.exists, info.outline, info.length = true, true, length
+	if info.newest.before(group.delivered) {
+		info.newest = group.delivered
+	}
+	if info.added.Known = group.read.Known && group.lag.Known; info.added.Known {
+		info.added.Value = max(info.added.Value, float64(group.read.Value+group.lag.Value))
+	}
+	return info
+}
+
+// intact reports whether the stream holds every entry that it was ever given.
+func (info streamInfo) intact() bool {
+	return !info.outline && info.added == scalers.Known(float64(info.length))
 }
 
 // groupInfo is one group in the reply to XINFO GROUPS.
 type groupInfo struct {
-	exists    bool
-	pending   int64
-	delivered entryID
-	read, lag scalers.Optional[int64] // from Redis 7, and only where it can tell
+	exists             bool
+	pending, consumers int64
+	delivered          entryID
+	read, lag          scalers.Optional[int64] // from Redis 7, and only where it can tell
 }
+
+// memory is about the most that the group adds to its stream's MEMORY USAGE.
+func (g groupInfo) memory() int64 { return 256*g.pending + 1024*g.consumers }
 
 func noSuchStream(c *command) bool { return hasCode(c.err, "ERR no such key") }
 
@@ -62,6 +91,10 @@ func parseStream(c *command) (streamInfo, error) {
 	last, _ := field[[]any](reply, "last-entry")
 	info.first, hasFirst = parseID(item[string](first, 0))
 	info.last, hasLast = parseID(item[string](last, 0))
+	info.deleted, _ = parseID(field[string](reply, "max-deleted-entry-id"))
+	if info.length > 0 {
+		info.entryBytes = (weight(first) + weight(last)) / 2
+	}
 	if added, ok := field[int64](reply, "entries-added"); ok {
 		info.added = scalers.Known(float64(added))
 	}
@@ -88,6 +121,7 @@ func parseGroup(c *command, name string) (groupInfo, error) {
 		var hasPending, hasDelivered bool
 		info.pending, hasPending = field[int64](group, "pending")
 		info.delivered, hasDelivered = parseID(field[string](group, "last-delivered-id"))
+		info.consumers, _ = field[int64](group, "consumers")
 		info.read.Value, info.read.Known = field[int64](group, "entries-read")
 		info.lag.Value, info.lag.Known = field[int64](group, "lag")
 		if !named || !hasPending || !hasDelivered || info.pending < 0 {

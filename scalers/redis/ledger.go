@@ -1,0 +1,128 @@
+package redis
+
+import (
+	"fmt"
+	"maps"
+	"sync"
+	"sync/atomic"
+	"time"
+	"weak"
+
+	"github.com/backlog-scaler/backlog-scaler/scalers"
+)
+
+// maxHeld is the most held tasks whose tags fit in one reply with room to spare.
+const maxHeld = 250_000
+
+var errTooManyHeld = fmt.Errorf("the tasks that workers hold are past the limit of %d", maxHeld)
+
+// A celeryApp is the options that Celery queues must share to share their held tasks.
+type celeryApp struct{ prefix, separator string }
+
+// ledgers finds the ledger that a client's Celery queues share. A ledger goes with the
+// last of its queues.
+type ledgers struct {
+	mu    sync.Mutex
+	byApp map[celeryApp]weak.Pointer[ledger]
+}
+
+// of returns the queue's ledger. A new client adopts the one that the queue brings.
+func (all *ledgers) of(q *celery) *ledger {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	app := celeryApp{q.prefix, q.separator}
+	l := all.byApp[app].Value()
+	if l == nil {
+		if l = q.ledger.Load(); l == nil {
+			l = &ledger{unacked: unacked{celeryApp: app}}
+		}
+		if all.byApp == nil {
+			all.byApp = map[celeryApp]weak.Pointer[ledger]{}
+		}
+		maps.DeleteFunc(all.byApp, func(_ celeryApp, other weak.Pointer[ledger]) bool { return other.Value() == nil })
+		all.byApp[app] = weak.Make(l)
+	}
+	q.ledger.Store(l)
+	return l
+}
+
+// A ledger runs one census of an app's held tasks at a time, for all of its queues. A
+// census outlives the read that began it, as the first must fetch every payload.
+type ledger struct {
+	// unacked belongs to the census that is under way.
+	unacked unacked
+
+	mu     sync.Mutex
+	latest *census
+}
+
+// A census is one count of the held tasks. Its results are set when done closes.
+type census struct {
+	began time.Time
+	done  chan struct{}
+	// unread is the payloads that it has yet to fetch.
+	unread atomic.Int64
+
+	held heldTasks
+	err  error
+}
+
+func (c *census) finished() bool {
+	select {
+	case <-c.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// held returns a whole count or an error. total is the hash's length at the time at.
+// The census begins no earlier, or it could miss a task that had just left its list.
+func (l *ledger) held(r *reader, total int, at time.Time) (heldTasks, error) {
+	if total == 0 {
+		l.forget()
+		return heldTasks{}, nil
+	}
+	if total > maxHeld {
+		return heldTasks{}, errTooManyHeld
+	}
+	for {
+		c := l.join(r.client, at)
+		if !r.await(c.done) {
+			return heldTasks{}, fmt.Errorf("still reading the %d tasks that workers hold, with %d to go", total, c.unread.Load())
+		}
+		if !c.began.Before(at) {
+			return c.held, c.err
+		}
+	}
+}
+
+// join returns the census that is under way or has begun since at, or begins one.
+func (l *ledger) join(client *client, at time.Time) *census {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if c := l.latest; c != nil && (!c.finished() || !c.began.Before(at)) {
+		return c
+	}
+	c := &census{began: time.Now(), done: make(chan struct{})}
+	l.latest = c
+	go func() {
+		defer close(c.done)
+		client.run(client.life, func(r *reader) {
+			c.err = scalers.Guard(func() (err error) {
+				c.held, err = l.unacked.count(r, &c.unread)
+				return err
+			})
+		})
+	}()
+	return c
+}
+
+// forget frees the tasks of a hash that has emptied.
+func (l *ledger) forget() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.latest != nil && l.latest.finished() {
+		l.unacked.tasks, l.latest = nil, nil
+	}
+}
