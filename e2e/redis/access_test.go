@@ -16,10 +16,13 @@ func TestLogins(t *testing.T) {
 	t.Parallel()
 	ca, tlsPort := harness.NewCA(t), harness.Port(t)
 	own, client := ca.Issue(t, "redis"), ca.Issue(t, "scaler")
-	server := Start(t, Latest, fmt.Sprint("tls-port ", tlsPort), "tls-cert-file "+own.CertFile, "tls-key-file "+own.KeyFile, "tls-ca-cert-file "+ca.CertFile)
+	server := Start(t, Release(), fmt.Sprint("tls-port ", tlsPort), "tls-cert-file "+own.CertFile, "tls-key-file "+own.KeyFile, "tls-ca-cert-file "+ca.CertFile)
 	g := singleTarget(server)
 	user := func(name, rules string) keys {
 		args := []any{"ACL", "SETUSER", name, "on"}
+		if harness.Oldest() {
+			rules = strings.ReplaceAll(rules, "%R~", "~") // read-only keys came in Redis 7
+		}
 		for rule := range strings.FieldsSeq(rules) {
 			args = append(args, rule)
 		}
@@ -46,6 +49,12 @@ func TestLogins(t *testing.T) {
 		assert.Zero(t, g.backlog(t, group(stream), reader))
 		assert.Zero(t, g.backlog(t, list("none"), reader, keys{"queueFormat": "celery"}))
 		assert.Zero(t, g.backlog(t, list("none"), reader, keys{"queueFormat": "bullmq"}))
+	})
+	t.Run("a stream needs only XINFO and XRANGE", func(t *testing.T) {
+		trimmed := g.newStream(t, 30)
+		g.take(t, trimmed, 10, false)
+		g.do(t, "XTRIM", trimmed, "MAXLEN", 25)
+		assert.Equal(t, 25, g.backlog(t, group(trimmed), user("streamer", ">pw %R~* +xinfo +xrange")))
 	})
 	t.Run("a user without a password", func(t *testing.T) {
 		assert.Equal(t, 3, g.backlog(t, list("jobs"), user("open", "nopass ~* +llen"), keys{"password": ""}))

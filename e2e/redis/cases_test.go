@@ -2,12 +2,16 @@ package redis
 
 import (
 	"crypto/rand"
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/backlog-scaler/backlog-scaler/e2e/harness"
+	"github.com/backlog-scaler/backlog-scaler/scalers"
 	"github.com/backlog-scaler/backlog-scaler/scalers/scalertest"
 )
 
@@ -21,7 +25,11 @@ func TestCases(t *testing.T) {
 			return sentinelTarget(master, sentinels)
 		},
 	}
-	for _, pkg := range []string{Latest, "redis-server=7.0.12", "valkey-server=9.1.0"} {
+	packages := []string{Release()}
+	if !harness.Oldest() {
+		packages = append(packages, "redis-server=7.0.12", "valkey-server=9.1.0")
+	}
+	for _, pkg := range packages {
 		targets[pkg] = func(t *testing.T) target { return singleTarget(Start(t, pkg)) }
 	}
 	for name, start := range targets {
@@ -32,41 +40,21 @@ func TestCases(t *testing.T) {
 			t.Run("stream conformance", func(t *testing.T) { g.conforms(t, true) })
 			t.Run("lists", g.lists)
 			t.Run("streams", g.streams)
-			t.Run("rates", g.rates)
+			t.Run("pending entries", g.pendingEntries)
+			t.Run("large entries", g.largeEntries)
+			if !harness.Oldest() {
+				t.Run("rates", g.rates)
+			}
 		})
 	}
 }
 
 func TestRedis6HasNoLagToGoBy(t *testing.T) {
 	t.Parallel()
-	singleTarget(Start(t, "redis-server=6.2.6")).streams(t)
-}
-
-func (g target) conforms(t *testing.T, streams bool) {
-	source := list
-	if streams {
-		source = group
-	}
-	scalertest.Run(t, scalertest.Harness{
-		Scaler: g.scalerFor(source("any")),
-		NewQueue: func(t *testing.T) scalertest.Queue {
-			name, total := rand.Text(), 0
-			if streams {
-				name = g.newStream(t, 0)
-			}
-			return scalertest.Queue{Keys: g.keys(source(name)), Add: func(t *testing.T, n int) {
-				for range n {
-					if total++; streams {
-						g.add(t, name, total, total)
-					} else {
-						g.do(t, "RPUSH", name, "job")
-					}
-				}
-			}}
-		},
-		At:       func(address string) keys { return g.keys(source("any"), keys{"address": address, "addresses": ""}) },
-		BadLogin: func(*testing.T) keys { return g.keys(source("any"), keys{"password": "guess"}) },
-	})
+	g := singleTarget(Start(t, oldest))
+	g.streams(t)
+	g.pendingEntries(t)
+	g.largeEntries(t)
 }
 
 func (g target) lists(t *testing.T) {
@@ -168,4 +156,109 @@ func (g target) rates(t *testing.T) {
 	after := p.MustRead().Sample
 	assert.Zero(t, after.Backlog())
 	assert.EqualValues(t, 100, after.Arrived.Value-before.Arrived.Value)
+}
+
+func (g target) pendingEntries(t *testing.T) {
+	ids := func(from, to int) (args []any) {
+		for n := from; n <= to; n++ {
+			args = append(args, fmt.Sprint(n, "-0"))
+		}
+		return args
+	}
+	for name, c := range map[string]struct {
+		// The first entries are pending, the next are finished, and the last wait.
+		pending, finished, waiting int
+		command                    string
+		args                       []any
+		inFlight                   int
+	}{
+		"trimmed to nothing":           {50, 0, 0, "XTRIM", []any{"MAXLEN", 0}, 0},
+		"trimmed to finished ones":     {50, 100, 0, "XTRIM", []any{"MAXLEN", 60}, 0},
+		"trimmed in part":              {50, 100, 7, "XTRIM", []any{"MINID", 31}, 20},
+		"trimmed to waiting ones":      {50, 0, 7, "XTRIM", []any{"MAXLEN", 7}, 0},
+		"more trimmed than are listed": {12_000, 100, 0, "XTRIM", []any{"MINID", 11_996}, 5},
+		"deleted":                      {50, 0, 0, "XDEL", ids(2, 49), 2},
+		"deleted before finished ones": {50, 100, 0, "XDEL", ids(11, 40), 20},
+	} {
+		if c.command == "XDEL" && c.finished > 0 && !g.countsArrivals(t) {
+			continue // Redis 6 does not tell that entries were deleted
+		}
+		stream := g.newStream(t, c.pending+c.finished+c.waiting)
+		g.take(t, stream, int64(c.pending), false)
+		if c.finished > 0 {
+			g.take(t, stream, int64(c.finished), true)
+		}
+		watching := g.probe(t, group(stream), keys{"lagCount": "1"})
+		require.EqualValues(t, c.pending, watching.MustRead().Sample.InFlight.Value, name)
+		g.do(t, append([]any{c.command, stream}, c.args...)...)
+		for _, p := range []*scalertest.Probe{watching, watching, g.probe(t, group(stream), keys{"lagCount": "1"})} {
+			answer := p.MustRead()
+			assert.Equal(t, []int{c.waiting, c.inFlight}, []int{int(answer.Sample.Waiting), int(answer.Sample.InFlight.Value)}, name)
+			assert.Equal(t, max(1, c.waiting+c.inFlight), answer.Replicas, name)
+		}
+	}
+}
+
+// countsArrivals reports whether the server is Redis 7 or later.
+func (g target) countsArrivals(t *testing.T) bool {
+	return g.probe(t, group(g.newStream(t, 1))).MustRead().Sample.Arrived.Known
+}
+
+// largeEntries follows a stream whose entries are too large to fetch at each read.
+func (g target) largeEntries(t *testing.T) {
+	stream, payload := g.newStream(t, 0), strings.Repeat("x", 64<<10)
+	add := func(n int) {
+		for range n {
+			g.do(t, "XADD", stream, "*", "job", payload)
+		}
+	}
+	p := g.probe(t, group(stream))
+	for i, step := range []struct {
+		do   func()
+		want float64
+	}{
+		{func() {}, 0},
+		{func() { add(5) }, 5},
+		{func() { g.take(t, stream, 2, true) }, 3},
+		{func() { add(1); g.do(t, "XTRIM", stream, "MAXLEN", 5) }, 4},
+		{func() { g.take(t, stream, 4, true) }, 0},
+		{func() { add(1); g.do(t, "XTRIM", stream, "MAXLEN", 5) }, 1},
+		{func() { add(9); g.do(t, "XTRIM", stream, "MAXLEN", 5) }, 5},
+		{func() { g.take(t, stream, 5, false) }, 5},
+		{func() { g.do(t, "XTRIM", stream, "MAXLEN", 0) }, 0},
+	} {
+		step.do()
+		for _, p := range []*scalertest.Probe{p, p, g.probe(t, group(stream))} {
+			assert.Equal(t, step.want, p.MustRead().Sample.Backlog(), "step %d", i)
+		}
+	}
+}
+
+func TestTrafficDoesNotFollowTheSizeOfEntries(t *testing.T) {
+	t.Parallel()
+	const streams, entryBytes = 300, 512 << 10
+	server := Start(t, Release())
+	g, payload := singleTarget(server), strings.Repeat("x", entryBytes)
+	var sources []scalers.Source
+	for i := range streams {
+		name := g.newStream(t, 0)
+		g.do(t, "XADD", name, "*", "job", payload)
+		k := group(name)
+		if i%3 == 0 {
+			k = keys{"stream": name}
+		}
+		sources = append(sources, g.probe(t, k).Parsed.Source)
+	}
+	client, err := g.probe(t, group("any")).Client(t.Context())
+	require.NoError(t, err)
+	before := server.Stat(t, "total_net_output_bytes")
+	for range 5 {
+		client.(scalers.Batcher).ReadBatch(t.Context(), sources, func(_ int, s scalers.Sample, err error) {
+			assert.NoError(t, err)
+			assert.EqualValues(t, 1, s.Backlog())
+		})
+	}
+	sent := server.Stat(t, "total_net_output_bytes") - before
+	t.Logf("five reads of %d streams took %d bytes", streams, sent)
+	assert.Less(t, sent, entryBytes)
 }

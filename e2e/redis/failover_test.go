@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -94,6 +95,37 @@ func TestClusterFailover(t *testing.T) {
 	})
 }
 
+func TestAFrozenNodeFailsOnlyTheSourcesWithKeysOnIt(t *testing.T) {
+	t.Parallel()
+	nodes := StartCluster(t)
+	g := clusterTarget(t, nodes)
+	// Celery's hash is on the third master, and the queue's first list on the first.
+	celery := g.probe(t, list("b"), keys{"queueFormat": "celery", "prioritySteps": "0", "keyPrefix": "app1:"})
+	require.Greater(t, nodes[0].Do(t, "CLUSTER", "KEYSLOT", "app1:unacked"), int64(2*16384/3))
+	require.Less(t, nodes[0].Do(t, "CLUSTER", "KEYSLOT", "app1:b"), int64(16384/3))
+	g.do(t, "SADD", "{b}set", 1, 2)
+	celery.MustRead()
+	client, err := celery.Client(t.Context())
+	require.NoError(t, err)
+
+	nodes[2].Signal(syscall.SIGSTOP)
+	for range 5 { // more than the node has sockets
+		ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
+		sources := []scalers.Source{celery.Parsed.Source, g.probe(t, list("{b}set")).Parsed.Source}
+		client.(scalers.Batcher).ReadBatch(ctx, sources, func(i int, s scalers.Sample, err error) {
+			if i == 0 {
+				assert.ErrorIs(t, err, context.Canceled, "the set is read first")
+			} else if assert.NoError(t, err) {
+				assert.EqualValues(t, 2, s.Waiting)
+			}
+			cancel()
+		})
+		cancel()
+	}
+	nodes[2].Signal(syscall.SIGCONT)
+	awaitBacklog(t, celery, 0)
+}
+
 func TestASlotOnTheMove(t *testing.T) {
 	t.Parallel()
 	nodes := StartCluster(t)
@@ -119,7 +151,7 @@ func TestASlotOnTheMove(t *testing.T) {
 
 func TestARestartedServerIsReadAtTheFirstTry(t *testing.T) {
 	t.Parallel()
-	server := Start(t, Latest)
+	server := Start(t, Release())
 	p := singleTarget(server).probe(t, list("jobs"))
 	p.MustRead()
 	server.Restart(t)

@@ -18,7 +18,7 @@ import (
 func TestThroughKEDA(t *testing.T) {
 	t.Parallel()
 	const jobs = 15 // three replicas' worth
-	g, server, cluster := singleTarget(Start(t, Latest)), harness.Serve(t), harness.StartCluster(t)
+	g, server, cluster := singleTarget(Start(t, Release())), harness.Serve(t), harness.StartCluster(t)
 
 	// scales sends the jobs, and lets the pods start on them once there are three.
 	scales := func(t *testing.T, source keys, send func(), next func(context.Context) error) {

@@ -1,12 +1,16 @@
 package redis
 
 import (
+	"crypto/rand"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/backlog-scaler/backlog-scaler/e2e/harness"
 )
@@ -18,11 +22,14 @@ func cacheName(packages []string) string {
 func TestCelery(t *testing.T) {
 	t.Parallel()
 	packages := []string{"celery==5.7.0", "kombu==5.7.0", "redis==8.2.1", "packaging==26.3"}
+	if harness.Oldest() {
+		packages = []string{"celery==5.2.7", "kombu==5.2.4", "redis==4.6.0"}
+	}
 	bin := filepath.Join(harness.Install(t, "python-"+cacheName(packages), func(dir string) {
 		harness.Run(t, harness.Command{Path: harness.Need(t, "python3", "run Celery"), Args: []string{"-m", "venv", dir}})
 		harness.Run(t, harness.Command{Path: filepath.Join(dir, "bin", "pip"), Args: append([]string{"install", "--quiet"}, packages...)})
 	}), "bin")
-	server := Start(t, Latest)
+	server := Start(t, Release())
 	g := singleTarget(server)
 	python := func(transportOptions string, args ...string) harness.Command {
 		return harness.Command{Name: "celery", Path: filepath.Join(bin, "python"), Args: args, Dir: "testdata", Env: []string{
@@ -39,23 +46,79 @@ func TestCelery(t *testing.T) {
 	harness.Run(t, python(`{"global_keyprefix": "app:", "sep": ":", "priority_steps": [0, 1, 2]}`, "tasks.py", `{}`, `{"priority": 1}`, `{"priority": 9}`))
 	assert.Equal(t, 3, g.backlog(t, list("celery"), celery, keys{"keyPrefix": "app:", "prioritySeparator": ":", "prioritySteps": "0,1,2"}))
 
-	// The worker runs one task, holds one in reserve, and holds one until tomorrow.
-	worker := harness.Start(t, python("{}", "-m", "celery", "--app", "tasks", "worker", "--queues", "video", "--pool", "threads", "--concurrency", "1",
-		"--without-gossip", "--without-mingle", "--without-heartbeat"))
-	video := g.probe(t, list("video"), celery)
+	// The worker runs two tasks, holds others in reserve, and holds some until they are due.
+	var tasks []string
+	for options, n := range map[string]int{
+		`{"queue": "media", "routing_key": "media.clip.hd"}`:                   5,
+		`{"queue": "reports", "exchange": "office", "routing_key": "monthly"}`: 3,
+		`{"queue": "later", "naive_eta": 1800}`:                                50,
+	} {
+		tasks = append(tasks, slices.Repeat([]string{options}, n)...)
+	}
+	harness.Run(t, python("{}", append([]string{"tasks.py"}, tasks...)...))
+	worker := harness.Start(t, python("{}", "-m", "celery", "--app", "tasks", "worker", "--queues", "video,media,reports,later",
+		"--pool", "threads", "--concurrency", "2", "--prefetch-multiplier", "10", "--without-gossip", "--without-mingle", "--without-heartbeat"))
 	worker.Await(t, "the tasks to be taken", func() error {
-		answer, err := video.Read()
-		if s := answer.Sample; err == nil && (s.Waiting != 0 || s.InFlight.Value != 2 || s.Stuck != 1) {
-			err = fmt.Errorf("got %+v", s)
+		if n := server.Do(t, "HLEN", "unacked"); n != int64(61) {
+			return fmt.Errorf("it holds %d", n)
 		}
-		return err
+		return nil
 	})
-	assert.Equal(t, 4, g.backlog(t, list("celery"), celery), "another queue's tasks do not count")
+	for queue, want := range map[string][]float64{"video": {0, 2, 1}, "media": {0, 5, 0}, "reports": {0, 3, 0}, "later": {0, 0, 50}, "celery": {4, 0, 0}} {
+		s := g.probe(t, list(queue), celery).MustRead().Sample
+		assert.Equal(t, want, []float64{s.Waiting, s.InFlight.Value, s.Stuck}, queue)
+		assert.Empty(t, s.KeepAwake, queue)
+	}
+	assert.Equal(t, 1, g.probe(t, list("later"), celery).MustRead().Replicas)
+	worker.Kill()
+
+	t.Run("a hundred thousand held", func(t *testing.T) { manyHeld(t, server) })
+
+	g.do(t, "DEL", "_kombu.binding.topics")
+	assert.True(t, g.probe(t, list("media"), celery).MustRead().Active, "a task that cannot be placed")
+}
+
+// manyHeld copies, under another prefix, tasks that a real worker has held.
+func manyHeld(t *testing.T, server *Server) {
+	const running, scheduled = 200, 99_800
+	payloads := map[string]string{}
+	for _, payload := range server.Do(t, "HVALS", "unacked").([]any) {
+		for _, queue := range []string{"monthly", "later"} {
+			if payload := payload.(string); strings.HasSuffix(payload, `"`+queue+`"]`) {
+				payloads[queue] = payload
+			}
+		}
+	}
+	server.Do(t, "COPY", "_kombu.binding.office", "many:_kombu.binding.office")
+	hold := func(payload string, n int) {
+		server.Do(t, "EVAL", `for i = 1, ARGV[3] do redis.call("HSET", KEYS[1], ARGV[2] .. i, ARGV[1]) end return 1`, 1, "many:unacked", payload, rand.Text()+"-tag-", n)
+	}
+	hold(payloads["later"], scheduled)
+	hold(payloads["monthly"], running)
+
+	p := singleTarget(server).probe(t, list("reports"), keys{"queueFormat": "celery", "keyPrefix": "many:"})
+	awaitExactly := func(want int) (sent int) {
+		began, before := time.Now(), server.Stat(t, "total_net_output_bytes")
+		harness.Eventually(t, "a count", func() error {
+			answer, err := p.Read()
+			if err == nil {
+				require.EqualValues(t, want, answer.Sample.InFlight.Value, "a count is whole, or an error")
+			}
+			return err
+		})
+		sent = server.Stat(t, "total_net_output_bytes") - before
+		t.Logf("%d in flight took %v and %d bytes", want, time.Since(began), sent)
+		return sent
+	}
+	first := awaitExactly(running)
+	hold(payloads["monthly"], 7)
+	assert.Less(t, awaitExactly(running+7), first/5, "payloads are fetched once")
 }
 
 func TestBullMQ(t *testing.T) {
 	t.Parallel()
-	for _, bullMQ := range []string{"bullmq@6.9.0", "bullmq@5.58.0"} {
+	// Before BullMQ 5, a flow has no global concurrency to cap it.
+	for bullMQ, flowReplicas := range map[string]int{"bullmq@6.9.0": 2, "bullmq@5.58.0": 2, "bullmq@4.18.3": 3, "bullmq@3.16.2": 3} {
 		t.Run(bullMQ, func(t *testing.T) {
 			t.Parallel()
 			packages := []string{bullMQ, "ioredis@5.7.0"}
@@ -65,7 +128,7 @@ func TestBullMQ(t *testing.T) {
 					Args: append([]string{"install", "--prefix", dir, "--ignore-scripts", "--omit=optional", "--no-audit", "--no-fund"}, packages...),
 				})
 			})
-			server := Start(t, Latest)
+			server := Start(t, Release())
 			host, port := server.hostPort()
 			harness.Run(t, harness.Command{
 				Path: harness.Need(t, "node", "run BullMQ"), Args: []string{filepath.Join("testdata", "jobs.cjs"), host, port, Password},
@@ -77,12 +140,18 @@ func TestBullMQ(t *testing.T) {
 			}{
 				{list("mail"), 5, 5},
 				{keys{"listName": "paused", "keyPrefix": "{app}"}, 10, 1},
-				{list("flow"), 3, 2},
+				{list("flow"), 3, flowReplicas},
+				{list("tomorrow"), 0, 0},
+				{list("urgent"), 1, 1},
+				{list("jumped"), 2, 2},
+				{list("long"), 200, 200},
 			} {
 				answer := singleTarget(server).probe(t, c.keys, keys{"queueFormat": "bullmq", "listLength": "1"}).MustRead()
 				assert.EqualValues(t, c.backlog, answer.Sample.Backlog(), c.keys)
 				assert.Equal(t, c.replicas, answer.Replicas, c.keys)
 			}
+			mail := singleTarget(server).probe(t, list("mail"), keys{"queueFormat": "bullmq"}).MustRead().Sample
+			assert.EqualValues(t, 1, mail.InFlight.Value)
 		})
 	}
 }

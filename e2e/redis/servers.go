@@ -20,6 +20,8 @@ import (
 const (
 	// Latest is the conda-forge package that most tests run.
 	Latest = "redis-server=8.8.0"
+	// oldest is the first release with all the commands that the scaler needs, as far as conda-forge has it.
+	oldest = "redis-server=6.2.5"
 	// Password is the default user's, on every data node.
 	Password = "data-secret"
 	// SentinelPassword is the sentinels' own.
@@ -27,6 +29,14 @@ const (
 	// Master is the name under which the sentinels know the master.
 	Master = "main"
 )
+
+// Release is the package that tests should run: Latest, or under `make compat` the oldest.
+func Release() string {
+	if harness.Oldest() {
+		return oldest
+	}
+	return Latest
+}
 
 // Server is one running process, with a client that may do anything.
 type Server struct {
@@ -47,7 +57,7 @@ func start(t testing.TB, pkg, password string, config []string, flags ...string)
 	program, _, _ := strings.Cut(pkg, "=")
 	port := harness.Port(t)
 	s := &Server{Addr: fmt.Sprint("127.0.0.1:", port)}
-	config = append(config, "bind 127.0.0.1", fmt.Sprint("port ", port), "requirepass "+password, fmt.Sprintf("dir %q", t.TempDir()))
+	config = append([]string{"bind 127.0.0.1", fmt.Sprint("port ", port), "requirepass " + password, fmt.Sprintf("dir %q", t.TempDir())}, config...)
 	s.Process = harness.Start(t, harness.Command{
 		Name: fmt.Sprint(program, "-", port), Path: filepath.Join(harness.Conda(t, pkg), "bin", program),
 		Args: append([]string{harness.WriteFile(t, "redis.conf", strings.Join(config, "\n")+"\n")}, flags...),
@@ -107,18 +117,40 @@ func Addrs(servers []*Server) []string {
 // replica of the first. Nodes never fail over by themselves, as they would on a busy machine.
 func StartCluster(t testing.TB) []*Server {
 	t.Helper()
+	nodes := startNodes(t, 4, func(config ...string) (*Server, string) {
+		node := Start(t, Release(), config...)
+		return node, node.Addr
+	})
+	nodes[3].Do(t, "CLUSTER", "REPLICATE", nodes[0].Do(t, "CLUSTER", "MYID"))
+	nodes[3].AwaitReply(t, "master_link_status:up", "INFO", "replication")
+	return nodes
+}
+
+// startNodes makes a cluster whose first three nodes share the slots. startNode
+// returns a server, and the address at which the others meet it.
+func startNodes(t testing.TB, count int, startNode func(config ...string) (*Server, string)) []*Server {
+	t.Helper()
 	var nodes []*Server
-	for i := range 4 {
-		bus := harness.Port(t)
-		node := Start(t, Latest, "cluster-enabled yes", fmt.Sprint("cluster-port ", bus), "cluster-node-timeout 600000",
-			"cluster-require-full-coverage no", "cluster-allow-replica-migration no")
+	for i := range count {
+		config := []string{"cluster-enabled yes", "cluster-node-timeout 600000", "cluster-require-full-coverage no", "cluster-allow-replica-migration no"}
+		// Before Redis 7, the bus is always 10,000 above the port.
+		var bus []any
+		if !harness.Oldest() {
+			bus = []any{harness.Port(t)}
+			config = append(config, fmt.Sprint("cluster-port ", bus[0]))
+		}
+		node, address := startNode(config...)
 		node.Do(t, "CLUSTER", "SET-CONFIG-EPOCH", i+1)
 		if i < 3 {
-			node.Do(t, "CLUSTER", "ADDSLOTSRANGE", i*16384/3, (i+1)*16384/3-1)
+			slots := []any{"CLUSTER", "ADDSLOTS"}
+			for slot := i * 16384 / 3; slot < (i+1)*16384/3; slot++ {
+				slots = append(slots, slot)
+			}
+			node.Do(t, slots...)
 		}
-		host, port := node.hostPort()
+		host, port, _ := net.SplitHostPort(address)
 		for _, other := range nodes {
-			other.Do(t, "CLUSTER", "MEET", host, port, bus)
+			other.Do(t, append([]any{"CLUSTER", "MEET", host, port}, bus...)...)
 		}
 		nodes = append(nodes, node)
 	}
@@ -126,8 +158,6 @@ func StartCluster(t testing.TB) []*Server {
 		node.AwaitReply(t, "cluster_slots_ok:16384", "CLUSTER", "INFO")
 		node.AwaitReply(t, "cluster_state:ok", "CLUSTER", "INFO")
 	}
-	nodes[3].Do(t, "CLUSTER", "REPLICATE", nodes[0].Do(t, "CLUSTER", "MYID"))
-	nodes[3].AwaitReply(t, "master_link_status:up", "INFO", "replication")
 	return nodes
 }
 
@@ -135,12 +165,12 @@ func StartCluster(t testing.TB) []*Server {
 // to fail over once their down-after-milliseconds is set to less than ten minutes.
 func StartSentinels(t testing.TB) (master, replica *Server, sentinels []*Server) {
 	t.Helper()
-	master = Start(t, Latest)
+	master = Start(t, Release())
 	host, port := master.hostPort()
-	replica = Start(t, Latest, "replicaof "+host+" "+port)
+	replica = Start(t, Release(), "replicaof "+host+" "+port)
 	replica.AwaitReply(t, "master_link_status:up", "INFO", "replication")
 	for range 3 {
-		sentinels = append(sentinels, start(t, Latest, SentinelPassword, []string{
+		sentinels = append(sentinels, start(t, Release(), SentinelPassword, []string{
 			fmt.Sprintf("sentinel monitor %s %s %s 2", Master, host, port),
 			fmt.Sprintf("sentinel auth-pass %s %s", Master, Password),
 			fmt.Sprintf("sentinel down-after-milliseconds %s 600000", Master),

@@ -25,22 +25,24 @@ type target struct {
 	scalerType string
 	connection keys
 	client     redis.UniversalClient
+	// servers are the data nodes, as far as tests need them.
+	servers []*Server
 }
 
 func singleTarget(s *Server) target {
-	return target{"redis", keys{"address": s.Addr, "password": Password}, s.Client}
+	return target{"redis", keys{"address": s.Addr, "password": Password}, s.Client, []*Server{s}}
 }
 
 func clusterTarget(t *testing.T, nodes []*Server) target {
 	client := redis.NewClusterClient(&redis.ClusterOptions{Addrs: Addrs(nodes), Password: Password, ReadTimeout: harness.Patience})
 	t.Cleanup(func() { _ = client.Close() })
-	return target{"redis-cluster", keys{"addresses": strings.Join(Addrs(nodes), ","), "password": Password}, client}
+	return target{"redis-cluster", keys{"addresses": strings.Join(Addrs(nodes), ","), "password": Password}, client, nodes}
 }
 
 func sentinelTarget(master *Server, sentinels []*Server) target {
 	return target{"redis-sentinel", keys{
 		"addresses": strings.Join(Addrs(sentinels), ","), "password": Password, "sentinelMaster": Master, "sentinelPassword": SentinelPassword,
-	}, master.Client}
+	}, master.Client, []*Server{master}}
 }
 
 func (g target) do(t *testing.T, args ...any) {
