@@ -1,5 +1,5 @@
-// Package faults breaks three-node Kafka and NATS clusters, the links to them,
-// their logins and our own servers, while every answer is compared with the truth.
+// Package faults breaks Kafka, NATS, RabbitMQ, Redis and PostgreSQL, the links to
+// them, their logins and our own servers, while every answer is compared with the truth.
 //
 // The bar:
 //
@@ -10,5 +10,7 @@
 //     minute after refused logins).
 //   - Once all triggers are gone, so are their goroutines, sockets and heap.
 //
-// By default each fault happens once. With -soak, they repeat for that long.
+// Where a broker promises less, the truth allows for that case alone: e2e/README.md lists them.
+//
+// By default each fault happens once. With -soak, they repeat for that long. -brokers picks brokers.
 package faults

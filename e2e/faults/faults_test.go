@@ -4,15 +4,31 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"maps"
+	"regexp"
 	"slices"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/backlog-scaler/backlog-scaler/e2e/harness"
 )
 
-var soak = flag.Duration("soak", 0, "repeat the faults for this long")
+var (
+	soak   = flag.Duration("soak", 0, "repeat the faults for this long")
+	chosen = flag.String("brokers", "", "run only the brokers whose names match this regular expression")
+)
+
+var starters = map[string]func(*testing.T) *broker{
+	"kafka":          startKafka,
+	"nats":           startNATS,
+	"postgresql":     startPostgreSQL,
+	"rabbitmq":       startRabbitMQ,
+	"redis-cluster":  startRedisCluster,
+	"redis-sentinel": startRedisSentinel,
+}
 
 // holds is how long faults last, round by round. The longest takes every backoff to its limit.
 var holds = []time.Duration{6 * time.Second, 20 * time.Second, 65 * time.Second}
@@ -25,40 +41,44 @@ type run struct {
 	veteran  *harness.Server
 	replicas []*harness.Server
 	pair     *front
-	triggers []*trigger
 }
 
 func TestFaults(t *testing.T) {
-	brokers := []*broker{startKafka(t), startNATS(t)}
-	serve := func() *harness.Server { return harness.Serve(t, "--idle-timeout=5s") }
+	brokers := startBrokers(t)
+	serve := func() *harness.Server { return harness.Serve(t, "--idle-timeout=5s", "--forget-after=5s") }
 	r := &run{checker: newChecker(t), veteran: serve(), replicas: []*harness.Server{serve(), serve()}}
 	r.pair = &front{name: "pair", client: harness.DialReplicas(t, []string{r.replicas[0].Addr, r.replicas[1].Addr})}
 	fronts := []*front{r.pair, {name: "veteran", client: harness.Dial(t, r.veteran.Addr), steady: true}}
 
-	var traffic, calls []func(context.Context)
+	var triggers []*trigger
+	var traffic, calls, visits []func(context.Context)
 	for _, b := range brokers {
-		traffic = append(traffic, b.fill(t)...)
-		r.addTriggers(fronts, b)
+		for _, f := range fronts {
+			b.addTriggers(f)
+		}
+		triggers, traffic = append(triggers, b.triggers...), append(traffic, b.traffic...)
+		visits = append(visits, func(ctx context.Context) { churn(ctx, r.checker, b) })
 	}
-	for _, tr := range r.triggers {
+	for _, tr := range triggers {
 		calls = append(calls, func(ctx context.Context) { tr.run(ctx, r.checker) })
 	}
+	r.printf("%d triggers", len(triggers))
 	background(t, r.keepJudging, r.watchCPU)
 	background(t, traffic...)
 
 	// A first visit starts whatever a server starts only once. It may meet
 	// errors, as a JVM is slow at its first logins.
-	var stopCalls func()
-	r.disturb(brokers[0], func() {
-		stopCalls = background(t, calls...)
-		r.awaitAnswers(t, r.triggers)
-	})
+	pairWarm, veteranWarm := fronts[0].disturbed.begin(recovery), fronts[1].disturbed.begin(recovery)
+	stopCalls := background(t, calls...)
+	awaitAnswers(t, triggers)
+	pairWarm()
+	veteranWarm()
 	stopCalls()
 	before := restingFootprint(t, r.veteran)
 	r.printf("at rest: %s", before)
 
-	stopCalls = background(t, append(calls, func(ctx context.Context) { churn(ctx, r.checker, fronts, brokers) })...)
-	r.awaitAnswers(t, r.triggers)
+	stopCalls = background(t, slices.Concat(calls, visits)...)
+	awaitAnswers(t, triggers)
 	r.injectAll(t, brokers)
 	stopCalls()
 
@@ -72,14 +92,27 @@ func TestFaults(t *testing.T) {
 	r.printf("at rest again: %s", after)
 }
 
-func (r *run) addTriggers(fronts []*front, b *broker) {
-	for _, f := range fronts {
-		for _, route := range b.routes() {
-			for _, q := range b.queues {
-				r.triggers = append(r.triggers, newTrigger(f, b, route, q))
-			}
+// startBrokers starts the chosen brokers side by side.
+func startBrokers(t *testing.T) (brokers []*broker) {
+	pattern, err := regexp.Compile(*chosen)
+	require.NoError(t, err)
+	var mu sync.Mutex
+	var starting sync.WaitGroup
+	for name, start := range starters {
+		if pattern.MatchString(name) {
+			starting.Go(func() {
+				b := start(t)
+				b.name = name
+				mu.Lock()
+				defer mu.Unlock()
+				brokers = append(brokers, b)
+			})
 		}
 	}
+	starting.Wait()
+	require.False(t, t.Failed(), "a broker did not start")
+	require.NotEmpty(t, brokers, "-brokers matches none of %v", slices.Sorted(maps.Keys(starters)))
+	return brokers
 }
 
 // injectAll runs a sequence of faults for each broker, and one for our servers, side by side.
@@ -96,7 +129,7 @@ func (r *run) injectAll(t *testing.T, brokers []*broker) {
 					f.inject(t, hold)
 					mended := time.Now()
 					if len(affected) > 0 {
-						r.awaitAnswers(t, affected)
+						awaitAnswers(t, affected)
 						r.printf("%s: %s: mended, and all answered within %.1f s", name, f.name, time.Since(mended).Seconds())
 					}
 				}
@@ -104,16 +137,14 @@ func (r *run) injectAll(t *testing.T, brokers []*broker) {
 		})
 	}
 	for _, b := range brokers {
-		start(b.name, r.brokerFaults(b), slices.DeleteFunc(slices.Clone(r.triggers), func(tr *trigger) bool {
-			return !slices.Contains(b.queues, tr.queue)
-		}))
+		start(b.name, append(b.faults, b.commonFaults()...), b.triggers)
 	}
 	start("servers", r.serverFaults(), nil)
 }
 
 // awaitAnswers waits until each trigger's latest call is a new one that worked.
 // It sets no bar: the checker objects to errors that go on for too long.
-func (r *run) awaitAnswers(t *testing.T, triggers []*trigger) {
+func awaitAnswers(t *testing.T, triggers []*trigger) {
 	since := time.Now()
 	harness.Eventually(t, "every trigger to be answered", func() error {
 		for _, tr := range triggers {

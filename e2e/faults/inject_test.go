@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -22,85 +23,108 @@ type fault struct {
 	inject func(t *testing.T, hold time.Duration)
 }
 
-func (r *run) brokerFaults(b *broker) []fault {
-	faults := []fault{{"node killed", func(t *testing.T, hold time.Duration) {
-		// The cluster carries on without the node, so we must too: only the
-		// witnesses can excuse errors between the kill and the restart.
-		victim := pick(b.nodes)
-		r.disturb(b, victim.Kill)
+// nodeKilled is for a cluster that carries on without the node, so we must too:
+// only the witnesses can excuse errors between the kill and the restart.
+func (b *broker) nodeKilled(nodes []node) fault {
+	return fault{"node killed", func(t *testing.T, hold time.Duration) {
+		victim := pick(nodes)
+		b.disturb(victim.Kill)
 		sleep(t.Context(), hold+recovery)
-		r.disturb(b, func() { victim.restart(t) })
-	}}}
-	for _, m := range b.moves {
-		faults = append(faults, fault{m.role + " moved", func(t *testing.T, _ time.Duration) {
-			r.disturb(b, func() { m.do(t) })
-			sleep(t.Context(), sampleAge)
-		}})
-	}
-	onProxied := func(tr *trigger) bool { return tr.route == b.proxied }
-	return append(faults,
-		fault{"slow link", func(t *testing.T, hold time.Duration) {
-			defer b.proxied.disturbed.begin(recovery)()
+		b.disturb(func() { victim.restart(t) })
+	}}
+}
+
+func (b *broker) nodeFrozen(nodes []node) fault {
+	return fault{"node frozen", func(t *testing.T, hold time.Duration) {
+		b.disturb(func() { freeze(t, pick(nodes).Process, hold) })
+	}}
+}
+
+func freeze(t *testing.T, p *harness.Process, hold time.Duration) {
+	p.Signal(syscall.SIGSTOP)
+	sleep(t.Context(), hold)
+	p.Signal(syscall.SIGCONT)
+}
+
+// moved is the fault of handing a role to other nodes.
+func (b *broker) moved(role string, move func(t *testing.T)) fault {
+	return fault{role + " moved", func(t *testing.T, _ time.Duration) {
+		b.disturb(func() { move(t) })
+		sleep(t.Context(), sampleAge)
+	}}
+}
+
+// commonFaults are those that every broker meets.
+func (b *broker) commonFaults() []fault {
+	return []fault{
+		{"slow link", func(t *testing.T, hold time.Duration) {
+			defer b.linkDown.begin(recovery)()
 			b.link.poison(t, "latency", `{"latency": 2000, "jitter": 1800}`)
 			sleep(t.Context(), hold)
 			b.link.reset(t)
 		}},
-		fault{"replies cut short", func(t *testing.T, hold time.Duration) {
-			defer b.proxied.disturbed.begin(recovery)()
-			for _, bytes := range []int{1000 + rand.N(2000), 100 + rand.N(900), 1 + rand.N(20)} {
+		{"replies cut short", func(t *testing.T, hold time.Duration) {
+			defer b.linkDown.begin(recovery)()
+			for _, bytes := range []int{1000 + rand.N(2000), 100 + rand.N(900), 1 + rand.N(4)} {
 				b.link.reset(t)
 				b.link.poison(t, "limit_data", fmt.Sprintf(`{"bytes": %d}`, bytes))
 				sleep(t.Context(), hold/3)
 			}
-			r.awaitFailure(t, onProxied)
+			b.awaitFailure(t, &b.linkDown)
 			b.link.reset(t)
 		}},
-		fault{"silent link", func(t *testing.T, hold time.Duration) {
-			defer b.proxied.disturbed.begin(recovery)()
+		{"silent link", func(t *testing.T, hold time.Duration) {
+			defer b.linkDown.begin(recovery)()
 			b.link.poison(t, "timeout", `{"timeout": 0}`)
 			sleep(t.Context(), hold)
-			r.awaitFailure(t, onProxied)
+			b.awaitFailure(t, &b.linkDown)
 			b.link.reset(t)
 		}},
-		fault{"open sockets lost", func(t *testing.T, hold time.Duration) {
-			end := b.proxied.disturbed.begin(recovery)
+		{"open sockets lost", func(t *testing.T, hold time.Duration) {
+			end := b.linkDown.begin(recovery)
 			b.link.strand(t)
 			end()
 			sleep(t.Context(), recovery+hold)
-			defer b.proxied.disturbed.begin(recovery)()
+			defer b.linkDown.begin(recovery)()
 			b.link.reset(t)
 		}},
-		fault{"password revoked", func(t *testing.T, hold time.Duration) {
-			defer b.login.disturbed.begin(loginRecovery)()
+		{"password revoked", func(t *testing.T, hold time.Duration) {
+			defer b.revoked.begin(loginRecovery)()
 			b.setPassword(t, "something-else")
 			sleep(t.Context(), hold)
-			r.awaitFailure(t, func(tr *trigger) bool { return tr.route == b.login })
+			b.awaitFailure(t, &b.revoked)
 			b.setPassword(t, password)
 		}},
-		fault{"queue deleted", func(t *testing.T, hold time.Duration) {
-			defer b.remade.disturbed.begin(recovery)()
-			back := b.remade.remove(t)
-			sleep(t.Context(), hold)
-			r.awaitFailure(t, func(tr *trigger) bool { return tr.queue == b.remade })
+		{"queues deleted", b.deleteQueues},
+	}
+}
+
+func (b *broker) deleteQueues(t *testing.T, hold time.Duration) {
+	backs := map[*queue]func(){}
+	for _, q := range b.remade {
+		if _, ok := q.store.(implicitStore); ok {
+			q.remove(t)
+			continue
+		}
+		defer q.disturbed.begin(recovery)()
+		q.remove(t)
+		backs[q] = q.truth.missing.begin(0)
+	}
+	sleep(t.Context(), hold)
+	for q := range backs {
+		b.awaitFailure(t, &q.disturbed)
+	}
+	for _, q := range b.remade {
+		if back := backs[q]; back != nil {
 			back()
-			b.remade.create(t, 10+rand.N(100))
-		}},
-		fault{"node frozen", func(t *testing.T, hold time.Duration) {
-			victim := pick(b.nodes)
-			r.disturb(b, func() {
-				victim.Signal(syscall.SIGSTOP)
-				sleep(t.Context(), hold)
-				victim.Signal(syscall.SIGCONT)
-			})
-		}},
-	)
+		}
+		q.create(t, 10+rand.N(100))
+	}
 }
 
 // disturb lets all of a broker's triggers fail during do and their recovery.
-func (r *run) disturb(b *broker, do func()) {
-	for _, route := range b.routes() {
-		defer route.disturbed.begin(recovery)()
-	}
+func (b *broker) disturb(do func()) {
+	defer b.disturbed.begin(recovery)()
 	do()
 }
 
@@ -137,11 +161,12 @@ func (r *run) rejoin(t *testing.T, server *harness.Server) {
 	})
 }
 
-// awaitFailure shows that a fault bites, by waiting until every chosen trigger fails.
-func (r *run) awaitFailure(t *testing.T, chosen func(*trigger) bool) {
+// awaitFailure shows that a fault bites, by waiting until every trigger that it
+// disturbs fails. A pattern may go on with its other queues.
+func (b *broker) awaitFailure(t *testing.T, disturbed *periods) {
 	harness.Eventually(t, "the fault to show", func() error {
-		for _, tr := range r.triggers {
-			if last := tr.last.Load(); chosen(tr) && last.err == nil {
+		for _, tr := range b.triggers {
+			if last := tr.last.Load(); slices.Contains(tr.disturbed, disturbed) && len(tr.truth) == 1 && last.err == nil {
 				return fmt.Errorf("%s still says %g", tr.name, last.value)
 			}
 		}

@@ -2,6 +2,7 @@ package faults
 
 import (
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -15,11 +16,11 @@ const (
 // A subject is a trigger as the judge sees it.
 type subject struct {
 	name  string
-	truth *truth
+	truth sum
 	// disturbed is when injected faults may fail it, their time to recover included.
 	disturbed []*periods
 	// unwell is the same for a broker that failed the test's own client too.
-	unwell *periods
+	unwell []*periods
 }
 
 type call string
@@ -29,8 +30,8 @@ const (
 	getMetrics    call = "GetMetrics"
 	isActive      call = "IsActive"
 	streamMessage call = "StreamIsActive"
-	// streamState is a look at what a stream last said.
-	streamState call = "the stream's last word"
+	// streamState is a look at whether a stream has said active since the trigger was last inactive.
+	streamState call = "the stream"
 )
 
 // An observation is one answer or error.
@@ -64,12 +65,14 @@ func judge(o observation, starved *periods) (verdict, string) {
 	backlog := fmt.Sprintf("while the backlog was %d to %d", least, most)
 	if o.err == nil {
 		switch {
-		case o.call == getMetrics && o.truth.missing.cover(o.since, o.end):
+		case o.call == getMetrics && o.truth.missing(o.since, o.end):
 			return violation, fmt.Sprintf("said %g for a deleted queue", o.value)
 		case o.call == getMetrics && (o.value < float64(least) || o.value > float64(most)):
 			return violation, fmt.Sprintf("said %g %s", o.value, backlog)
-		case (o.call == isActive || o.call == streamMessage) && !o.active && least > 0:
+		case o.call == isActive && !o.active && least > 0:
 			return violation, "said inactive " + backlog
+		case o.call == streamMessage && !o.active:
+			return violation, "pushed inactive, on which some KEDAs stop a workload that another trigger needs"
 		}
 	}
 	switch took := o.end.Sub(o.start); {
@@ -80,19 +83,17 @@ func judge(o observation, starved *periods) (verdict, string) {
 	case o.err != nil:
 		return excuse(o, starved, "failed outside a fault: "+o.err.Error())
 	case o.call == streamState && !o.active && least > 0:
-		return excuse(o, starved, "was still inactive "+backlog)
+		return excuse(o, starved, "had not said active "+backlog)
 	}
 	return right, ""
 }
 
 func excuse(o observation, starved *periods, complaint string) (verdict, string) {
-	for _, disturbed := range o.disturbed {
-		if disturbed.overlap(o.start, o.end) {
-			return duringFault, ""
-		}
-	}
+	now := func(p *periods) bool { return p.overlap(o.start, o.end) }
 	switch {
-	case o.unwell.overlap(o.start, o.end):
+	case slices.ContainsFunc(o.disturbed, now):
+		return duringFault, ""
+	case slices.ContainsFunc(o.unwell, now):
 		return brokerUnwell, ""
 	case starved.overlap(o.start.Add(-recovery), o.end):
 		return machineStarved, ""

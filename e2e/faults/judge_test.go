@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"cmp"
 	"errors"
 	"testing"
 	"time"
@@ -13,16 +14,26 @@ func TestJudge(t *testing.T) {
 	at := func(second int) time.Time { return epoch.Add(time.Duration(second) * time.Second) }
 
 	// 10 messages are sent from second 100 to 110, and finished from 200 to 210.
-	s := &subject{truth: &truth{}, disturbed: []*periods{{}}, unwell: &periods{}}
-	s.truth.sending.set(at(100), 10)
-	s.truth.sent.set(at(110), 10)
-	s.truth.finishing.set(at(200), 10)
-	s.truth.finished.set(at(210), 10)
-	s.truth.missing.add(at(300), at(320))
-	s.disturbed[0].add(at(130), at(140))
-	s.unwell.add(at(150), at(160))
+	var queue truth
+	queue.sending.set(at(100), 10)
+	queue.sent.set(at(110), 10)
+	queue.finishing.set(at(200), 10)
+	queue.finished.set(at(210), 10)
+	queue.redelivering.add(at(250), at(260))
+	queue.missing.add(at(300), at(320))
+	queue.stalled.add(at(211), at(230))
+	queue.stalled.add(at(220), at(235))
+	var disturbed, unwell periods
+	disturbed.add(at(130), at(140))
+	unwell.add(at(150), at(160))
 	var starved periods
 	starved.add(at(170), at(171))
+	var other truth // always holds 3
+	other.sending.set(at(0), 3)
+	other.sent.set(at(0), 3)
+	lagging := &subject{truth: sum{{&queue, 5 * time.Second}}}
+	pattern := &subject{truth: sum{{&queue, 0}, {&other, 5 * time.Second}}}
+	plain := &subject{truth: sum{{&queue, 0}}, disturbed: []*periods{&disturbed}, unwell: []*periods{&unwell}}
 	failure := errors.New("no sample")
 
 	for name, c := range map[string]struct {
@@ -40,7 +51,7 @@ func TestJudge(t *testing.T) {
 		"zero for a deleted queue":       {310, 0, observation{call: getMetrics}, violation},
 		"inactive with work":             {135, 0, observation{call: isActive}, violation},
 		"inactive without work":          {50, 0, observation{call: isActive}, right},
-		"a stream says inactive":         {135, 0, observation{call: streamMessage}, violation},
+		"a stream says inactive":         {50, 0, observation{call: streamMessage}, violation},
 		"a stream misses work":           {120, 0, observation{call: streamState}, violation},
 		"a stream is late in a fault":    {135, 0, observation{call: streamState}, duringFault},
 		"an error in a fault":            {135, 0, observation{call: getMetrics, err: failure}, duringFault},
@@ -48,9 +59,21 @@ func TestJudge(t *testing.T) {
 		"an error that the witness saw":  {155, 0, observation{call: getMetrics, err: failure}, brokerUnwell},
 		"a slow call in a fault":         {132, 4, observation{call: getMetrics, err: failure}, violation},
 		"a slow call on a stuck machine": {169, 4, observation{call: getMetrics, value: 10}, machineStarved},
+
+		"finished work after a crash":       {255, 0, observation{call: getMetrics, value: 10}, right},
+		"more than was ever sent":           {255, 0, observation{call: getMetrics, value: 11}, violation},
+		"zero within the broker's lag":      {119, 0, observation{subject: lagging, call: getMetrics}, right},
+		"zero past the broker's lag":        {121, 0, observation{subject: lagging, call: getMetrics}, violation},
+		"a lagging figure after a stall":    {243, 0, observation{subject: lagging, call: getMetrics, value: 10}, right},
+		"the same once it was renewed":      {245, 0, observation{subject: lagging, call: getMetrics, value: 10}, violation},
+		"a current figure in a stall":       {225, 0, observation{call: getMetrics, value: 10}, violation},
+		"a deleted queue within the lag":    {306, 0, observation{subject: lagging, call: getMetrics}, violation},
+		"a pattern's sum":                   {120, 0, observation{subject: pattern, call: getMetrics, value: 13}, right},
+		"one queue's lag lent to another":   {116, 0, observation{subject: pattern, call: getMetrics, value: 3}, violation},
+		"a pattern without a deleted queue": {310, 0, observation{subject: pattern, call: getMetrics, value: 3}, right},
 	} {
 		o := c.observation
-		o.subject, o.start, o.end, o.since = s, at(c.second), at(c.second+c.took), at(c.second).Add(-sampleAge)
+		o.subject, o.start, o.end, o.since = cmp.Or(o.subject, plain), at(c.second), at(c.second+c.took), at(c.second).Add(-sampleAge)
 		got, _ := judge(o, &starved)
 		assert.Equal(t, c.want, got, name)
 	}

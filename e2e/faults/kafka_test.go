@@ -15,7 +15,7 @@ import (
 )
 
 func startKafka(t *testing.T) *broker {
-	b := &broker{name: "kafka", addressKey: "bootstrapServers"}
+	b := &broker{vary: skipAddress("bootstrapServers")}
 	var loginLink link
 	kafka := harness.StartKafka(t, harness.KafkaOptions{
 		Nodes:      nodes,
@@ -31,21 +31,22 @@ func startKafka(t *testing.T) *broker {
 			return addr
 		},
 	})
-	b.direct = &route{name: "direct", keys: map[string]string{"bootstrapServers": kafka.Bootstrap(harness.Plaintext)}}
-	b.proxied = &route{name: "proxied", keys: map[string]string{
+	b.route("direct", map[string]string{"bootstrapServers": kafka.Bootstrap(harness.Plaintext)})
+	b.route("proxied", map[string]string{
 		"bootstrapServers": kafka.Bootstrap(harness.SASLPlaintext), "sasl": "plaintext", "username": "steady", "password": password,
-	}}
-	b.login = &route{name: "login", keys: map[string]string{
+	}, &b.linkDown)
+	b.route("login", map[string]string{
 		"bootstrapServers": kafka.Bootstrap(harness.SASLTLS), "sasl": "scram_sha512", "username": "revocable", "password": password,
 		"tls": "enable", "ca": kafka.CA.CertPEM,
-	}}
+	}, &b.revoked)
+	var members []node
 	for _, n := range kafka.Nodes {
-		b.nodes = append(b.nodes, node{n.Process, n.Restart})
+		members = append(members, node{n.Process, n.Restart})
 	}
-	b.newStore = func(name string) store {
+	b.fill(t, kind{"topic", func(name string) store {
 		client := kafka.Client(t, kgo.RecordPartitioner(kgo.ManualPartitioner()))
 		return &topic{name: name, producer: client, admin: kadm.NewClient(client), witness: kadm.NewClient(kafka.Client(t))}
-	}
+	}})
 	b.setPassword = func(t *testing.T, password string) {
 		harness.Eventually(t, "a new password", func() error {
 			altered, err := kafka.Admin.AlterUserSCRAMs(t.Context(), nil, []kadm.UpsertSCRAM{
@@ -57,13 +58,15 @@ func startKafka(t *testing.T) *broker {
 		sleep(t.Context(), settle)
 		loginLink.reset(t)
 	}
-	b.moves = []move{
-		{"partition leaders", func(t *testing.T) {
+	b.faults = []fault{
+		b.nodeKilled(members),
+		b.moved("partition leaders", func(t *testing.T) {
 			for _, q := range b.queues {
 				moveLeaders(t, kafka.Admin, q.name)
 			}
-		}},
-		{"group coordinators", func(t *testing.T) { moveLeaders(t, kafka.Admin, "__consumer_offsets") }},
+		}),
+		b.moved("group coordinators", func(t *testing.T) { moveLeaders(t, kafka.Admin, "__consumer_offsets") }),
+		b.nodeFrozen(members),
 	}
 	return b
 }
@@ -110,7 +113,7 @@ type topic struct {
 }
 
 func (k *topic) keys() map[string]string {
-	return map[string]string{"scalerType": "kafka", "topic": k.name, "consumerGroup": k.name, "offsetResetPolicy": "earliest"}
+	return map[string]string{"scalerType": "kafka", "topic": k.name, "consumerGroup": k.name, "offsetResetPolicy": "earliest", "lagThreshold": threshold}
 }
 
 func (k *topic) create(ctx context.Context) error {
@@ -139,7 +142,7 @@ func (k *topic) send(ctx context.Context, first, end int) error {
 	return k.producer.ProduceSync(ctx, records...).FirstErr()
 }
 
-func (k *topic) finish(ctx context.Context, end int) error {
+func (k *topic) finish(ctx context.Context, _, end int) error {
 	var offsets kadm.Offsets
 	for partition := range partitions {
 		offsets.AddOffset(k.name, int32(partition), int64((end-partition+partitions-1)/partitions), -1)

@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"bytes"
 	"fmt"
 	"strings"
 	"testing"
@@ -15,28 +16,45 @@ import (
 )
 
 // A link is the network between our servers and a cluster: a proxy for each node.
-type link struct{ proxies []*toxiproxy.Proxy }
+type link struct {
+	proxies []*toxiproxy.Proxy
+	// translates makes the link rewrite the nodes' host in replies to the proxies'.
+	translates bool
+}
+
+const nodeHost, proxyHost = "127.0.0.1", "127.0.0.2"
 
 // add returns the address of a new proxy in front of upstream.
 func (l *link) add(t *testing.T, upstream string) string {
-	i, addr := len(l.proxies), harness.Addr(t)
-	l.proxies = append(l.proxies, startProxy(t, addr, upstream))
+	addr := strings.Replace(upstream, nodeHost, proxyHost, 1)
+	if !l.translates {
+		addr = harness.Addr(t)
+	}
+	i := len(l.proxies)
+	l.proxies = append(l.proxies, l.startProxy(t, addr, upstream))
 	t.Cleanup(func() { l.proxies[i].Stop() })
 	return addr
 }
 
-func startProxy(t *testing.T, addr, upstream string) *toxiproxy.Proxy {
+func (l *link) startProxy(t *testing.T, addr, upstream string) *toxiproxy.Proxy {
 	owner := toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop())
 	proxy := toxiproxy.NewProxy(owner, addr, addr, upstream)
+	if l.translates {
+		addToxic(t, proxy, "translate", "{}")
+	}
 	require.NoError(t, proxy.Start())
 	return proxy
+}
+
+func addToxic(t *testing.T, proxy *toxiproxy.Proxy, toxic, attributes string) {
+	_, err := proxy.Toxics.AddToxicJson(strings.NewReader(fmt.Sprintf(`{"type": %q, "attributes": %s}`, toxic, attributes)))
+	require.NoError(t, err)
 }
 
 // poison applies a toxic to the replies on open and future connections.
 func (l *link) poison(t *testing.T, toxic, attributes string) {
 	for _, proxy := range l.proxies {
-		_, err := proxy.Toxics.AddToxicJson(strings.NewReader(fmt.Sprintf(`{"type": %q, "attributes": %s}`, toxic, attributes)))
-		require.NoError(t, err)
+		addToxic(t, proxy, toxic, attributes)
 	}
 }
 
@@ -47,7 +65,29 @@ func (l *link) strand(t *testing.T) {
 	sleep(t.Context(), settle)
 }
 
-func init() { toxics.Register("strand", new(strandToxic)) }
+func init() {
+	toxics.Register("strand", new(strandToxic))
+	toxics.Register("translate", new(translateToxic))
+}
+
+// A translateToxic keeps a client behind the link when nodes tell it their own addresses.
+type translateToxic struct{}
+
+func (*translateToxic) Pipe(stub *toxics.ToxicStub) {
+	for {
+		select {
+		case <-stub.Interrupt:
+			return
+		case chunk := <-stub.Input:
+			if chunk == nil {
+				stub.Close()
+				return
+			}
+			chunk.Data = bytes.ReplaceAll(chunk.Data, []byte(nodeHost), []byte(proxyHost))
+			stub.Output <- chunk
+		}
+	}
+}
 
 // A strandToxic swallows the replies on each connection that it meets before a time.
 type strandToxic struct{ Until time.Time }
@@ -64,6 +104,6 @@ func (s *strandToxic) Pipe(stub *toxics.ToxicStub) {
 func (l *link) reset(t *testing.T) {
 	for i, proxy := range l.proxies {
 		proxy.Stop()
-		l.proxies[i] = startProxy(t, proxy.Listen, proxy.Upstream)
+		l.proxies[i] = l.startProxy(t, proxy.Listen, proxy.Upstream)
 	}
 }

@@ -20,23 +20,24 @@ import (
 )
 
 func startNATS(t *testing.T) *broker {
-	b := &broker{name: "nats", addressKey: "natsServers"}
+	b := &broker{vary: skipAddress("natsServers")}
 	cluster := harness.StartNATS(t, harness.NATSOptions{Nodes: nodes, Config: fmt.Sprintf(
 		"authorization {users: [{user: steady, password: %[1]q}, {user: revocable, password: %[1]q}]}", password)})
 	var proxies []string
+	var members []node
 	for _, n := range cluster.Nodes {
 		proxies = append(proxies, b.link.add(t, n.Addr))
-		b.nodes = append(b.nodes, node{n.Process, n.Restart})
+		members = append(members, node{n.Process, n.Restart})
 	}
-	newRoute := func(name, servers, user string) *route {
-		return &route{name: name, keys: map[string]string{"natsServers": servers, "username": user, "password": password}}
+	keys := func(servers, user string) map[string]string {
+		return map[string]string{"natsServers": servers, "username": user, "password": password}
 	}
-	b.direct = newRoute("direct", cluster.URL(), "steady")
-	b.proxied = newRoute("proxied", strings.Join(proxies, ","), "steady")
-	b.login = newRoute("login", cluster.URL(), "revocable")
+	b.route("direct", keys(cluster.URL(), "steady"))
+	b.route("proxied", keys(strings.Join(proxies, ","), "steady"), &b.linkDown)
+	b.route("login", keys(cluster.URL(), "revocable"), &b.revoked)
 
 	js := cluster.JetStream(t, nats.UserInfo("steady", password))
-	b.newStore = func(name string) store { return &stream{name: name, js: js} }
+	b.fill(t, kind{"stream", func(name string) store { return &stream{name: name, js: js} }})
 	b.setPassword = func(t *testing.T, password string) {
 		for _, n := range cluster.Nodes {
 			config, err := os.ReadFile(n.ConfigFile)
@@ -59,9 +60,11 @@ func startNATS(t *testing.T) *broker {
 			}
 		}
 	}
-	b.moves = []move{
-		{"consumer leaders", stepDown("$JS.API.CONSUMER.LEADER.STEPDOWN.%[1]s.%[1]s")},
-		{"stream leaders", stepDown("$JS.API.STREAM.LEADER.STEPDOWN.%s")},
+	b.faults = []fault{
+		b.nodeKilled(members),
+		b.moved("consumer leaders", stepDown("$JS.API.CONSUMER.LEADER.STEPDOWN.%[1]s.%[1]s")),
+		b.moved("stream leaders", stepDown("$JS.API.STREAM.LEADER.STEPDOWN.%s")),
+		b.nodeFrozen(members),
 	}
 	return b
 }
@@ -73,7 +76,7 @@ type stream struct {
 }
 
 func (s *stream) keys() map[string]string {
-	return map[string]string{"scalerType": "nats-jetstream", "stream": s.name, "consumer": s.name}
+	return map[string]string{"scalerType": "nats-jetstream", "stream": s.name, "consumer": s.name, "lagThreshold": threshold}
 }
 
 func (s *stream) create(ctx context.Context) error {
@@ -101,7 +104,7 @@ func (s *stream) send(ctx context.Context, first, end int) error {
 }
 
 // finish leaves later messages unacknowledged if it is handed any, so they still count.
-func (s *stream) finish(ctx context.Context, end int) error {
+func (s *stream) finish(ctx context.Context, _, end int) error {
 	for {
 		consumer, err := s.js.Consumer(ctx, s.name, s.name)
 		if err != nil {

@@ -40,6 +40,27 @@ func (p *periods) cover(from, to time.Time) bool {
 	return p.any(func(s span) bool { return !s.from.After(from) && s.lastsUntil(to) })
 }
 
+// before returns the moment d before another, where time inside the periods does not count.
+func (p *periods) before(moment time.Time, d time.Duration) time.Time {
+	if d == 0 {
+		return moment
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	lastEndFirst := func(a, b span) int { return b.endBy(moment).Compare(a.endBy(moment)) }
+	for _, s := range slices.SortedFunc(slices.Values(p.spans), lastEndFirst) {
+		if !s.from.Before(moment) {
+			continue
+		}
+		outside := moment.Sub(s.endBy(moment))
+		if outside >= d {
+			break
+		}
+		moment, d = s.from, d-outside
+	}
+	return moment.Add(-d)
+}
+
 func (p *periods) any(match func(span) bool) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -47,3 +68,10 @@ func (p *periods) any(match func(span) bool) bool {
 }
 
 func (s span) lastsUntil(t time.Time) bool { return s.to.IsZero() || !s.to.Before(t) }
+
+func (s span) endBy(t time.Time) time.Time {
+	if s.lastsUntil(t) {
+		return t
+	}
+	return s.to
+}

@@ -25,32 +25,31 @@ type front struct {
 	steady bool
 }
 
-// A trigger calls a front about one queue, as KEDA would but more often.
+// A trigger calls a front about one target, as KEDA would but more often.
 type trigger struct {
 	subject
-	front *front
-	route *route
-	queue *queue
-	ref   *pb.ScaledObjectRef
-	last  atomic.Pointer[observation] // of GetMetrics
+	front  *front
+	route  *route
+	target target
+	ref    *pb.ScaledObjectRef
+	last   atomic.Pointer[observation] // of GetMetrics
 }
 
-func newTrigger(f *front, b *broker, r *route, q *queue) *trigger {
-	name := strings.Join([]string{f.name, b.name, r.name, q.name}, "-")
-	// A threshold this high keeps the value from being capped by the partitions.
-	metadata := map[string]string{"lagThreshold": "1000000"}
-	maps.Copy(metadata, r.keys)
-	maps.Copy(metadata, q.store.keys())
-	return &trigger{
-		subject: subject{name: name, truth: &q.truth, unwell: &q.unwell, disturbed: []*periods{&f.disturbed, &r.disturbed, &q.disturbed}},
-		front:   f, route: r, queue: q, ref: harness.Ref(name, metadata),
+func newTrigger(f *front, b *broker, r *route, on target) *trigger {
+	name := strings.Join([]string{f.name, b.name, r.name, on.name}, "-")
+	s := subject{name: name, disturbed: append([]*periods{&f.disturbed, &b.disturbed}, r.disturbed...)}
+	for _, q := range on.queues {
+		s.truth = append(s.truth, term{&q.truth, r.lags[q.kind]})
+		s.disturbed, s.unwell = append(s.disturbed, &q.disturbed), append(s.unwell, &q.unwell)
 	}
+	return &trigger{subject: s, front: f, route: r, target: on, ref: harness.Ref(name, merged(r.keys, on.keys))}
 }
 
 // run evaluates the trigger and follows its stream until ctx ends.
 func (tr *trigger) run(ctx context.Context, c *checker) {
-	stream := tr.front.client.Stream(ctx, tr.ref)
+	stream, opened := tr.front.client.Stream(ctx, tr.ref), time.Now()
 	var heard atomic.Pointer[harness.Activity]
+	heard.Store(&harness.Activity{})
 	var listening sync.WaitGroup
 	defer listening.Wait()
 	listening.Go(func() {
@@ -59,10 +58,16 @@ func (tr *trigger) run(ctx context.Context, c *checker) {
 			c.record(tr.streamSays(streamMessage, message))
 		}
 	})
+	// A stream says only active, so it must say so again each time that work returns.
+	var lastInactive time.Time
 	for {
-		tr.evaluate(ctx, c)
-		if last := heard.Load(); last != nil && tr.front.steady && ctx.Err() == nil {
-			c.record(tr.streamSays(streamState, harness.Activity{Active: last.Active, At: time.Now()}))
+		if began := time.Now(); tr.evaluate(ctx, c) {
+			lastInactive = began
+		}
+		last := heard.Load()
+		state := tr.streamSays(streamState, harness.Activity{Active: last.Active && last.At.After(lastInactive), At: time.Now()})
+		if tr.front.steady && state.since.After(opened) && ctx.Err() == nil {
+			c.record(state)
 		}
 		if !sleep(ctx, 500*time.Millisecond+rand.N(500*time.Millisecond)) {
 			return
@@ -76,7 +81,8 @@ func (tr *trigger) streamSays(kind call, activity harness.Activity) observation 
 	return observation{subject: &tr.subject, call: kind, start: at, end: at, since: at.Add(-sampleAge - transit), active: activity.Active}
 }
 
-func (tr *trigger) evaluate(ctx context.Context, c *checker) {
+// evaluate makes the calls of one poll, and reports whether they said inactive.
+func (tr *trigger) evaluate(ctx context.Context, c *checker) (inactive bool) {
 	since, client := time.Now().Add(-sampleAge), tr.front.client
 	observe := func(kind call, ask func(*observation) error) bool {
 		o := observation{subject: &tr.subject, call: kind, start: time.Now(), since: since}
@@ -109,33 +115,50 @@ func (tr *trigger) evaluate(ctx context.Context, c *checker) {
 	activity := func(o *observation) error {
 		response, err := client.IsActive(ctx, tr.ref)
 		o.active = response.GetResult()
+		inactive = err == nil && !o.active
 		return err
 	}
 	if observe(getMetricSpec, spec) && observe(getMetrics, metrics) {
 		observe(isActive, activity)
 	}
+	return inactive
 }
 
-// churn keeps short-lived triggers coming and going. Each lists the nodes in its
-// own way and has its own sample interval, so clients and samples come and go too.
-func churn(ctx context.Context, c *checker, fronts []*front, brokers []*broker) {
+// churn keeps short-lived triggers coming and going. They reach the broker in their
+// own ways and have their own sample intervals, so clients and samples come and go too.
+func churn(ctx context.Context, c *checker, b *broker) {
 	var visitors sync.WaitGroup
 	defer visitors.Wait()
-	for number := 0; sleep(ctx, 500*time.Millisecond); number++ {
-		b := pick(brokers)
-		tr := newTrigger(pick(fronts), b, pick(b.routes()), pick(b.queues))
+	for number := 0; sleep(ctx, time.Second); number++ {
+		like := pick(b.triggers)
+		tr := newTrigger(like.front, b, like.route, like.target)
 		tr.ref.Name += fmt.Sprint("-", number)
 		tr.name += "-visitor"
-		metadata := tr.ref.ScalerMetadata
-		addrs, skipped := strings.Split(metadata[b.addressKey], ","), rand.N(nodes+1)
-		metadata[b.addressKey] = strings.Join(slices.Delete(addrs, skipped, min(skipped+1, nodes)), ",")
-		metadata["sampleInterval"] = pick([]string{"3s", "4s", "5s"})
+		b.vary(tr.ref.ScalerMetadata)
+		tr.ref.ScalerMetadata["sampleInterval"] = pick([]string{"3s", "4s", "5s"})
 		visitors.Go(func() {
 			life, leave := context.WithCancel(ctx)
 			time.AfterFunc(rand.N(8*time.Second), leave)
 			tr.run(life, c)
 		})
 	}
+}
+
+// skipAddress returns a broker's vary, which drops at most one address from the list in key.
+func skipAddress(key string) func(map[string]string) {
+	return func(keys map[string]string) {
+		addrs := strings.Split(keys[key], ",")
+		skipped := rand.N(len(addrs) + 1)
+		keys[key] = strings.Join(slices.Delete(addrs, skipped, min(skipped+1, len(addrs))), ",")
+	}
+}
+
+func merged(sets ...map[string]string) map[string]string {
+	all := map[string]string{}
+	for _, keys := range sets {
+		maps.Copy(all, keys)
+	}
+	return all
 }
 
 func pick[T any](choices []T) T { return choices[rand.N(len(choices))] }

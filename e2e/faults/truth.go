@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"slices"
 	"sort"
 	"sync"
 	"time"
@@ -13,11 +14,42 @@ type truth struct {
 	finishing, finished total
 	// missing is when the queue surely did not exist.
 	missing periods
+	// redelivering is when a crash may have brought finished work back.
+	redelivering periods
+	// stalled is when the queue may not have run. A figure that lags is not renewed then.
+	stalled periods
 }
 
 // bounds returns the least and the most that the backlog can have been between two moments.
 func (t *truth) bounds(from, to time.Time) (least, most int) {
-	return max(0, t.sent.at(from)-t.finishing.at(to)), t.sending.at(to) - t.finished.at(from)
+	least, most = max(0, t.sent.at(from)-t.finishing.at(to)), t.sending.at(to)
+	if t.redelivering.overlap(from, to) {
+		return least, most
+	}
+	return least, most - t.finished.at(from)
+}
+
+// A term is one queue in a trigger's sum.
+type term struct {
+	*truth
+	// lag is how old the broker's own figure for it may be.
+	lag time.Duration
+}
+
+// A sum is the queues that one trigger counts.
+type sum []term
+
+func (s sum) bounds(from, to time.Time) (least, most int) {
+	for _, t := range s {
+		low, high := t.bounds(t.stalled.before(from, t.lag), to)
+		least, most = least+low, most+high
+	}
+	return least, most
+}
+
+// missing reports whether none of the queues existed between two moments.
+func (s sum) missing(from, to time.Time) bool {
+	return !slices.ContainsFunc(s, func(t term) bool { return !t.missing.cover(from, to) })
 }
 
 // total is a count that only rises, with its history.
