@@ -38,16 +38,16 @@ type TLS struct {
 }
 
 // Config returns the client's TLS settings, or nil for a plain link. implied says
-// that the address itself asks for TLS, as an https URL does. Call it from
-// Validate too, so that a bad certificate is reported with the other keys.
-func (t TLS) Config(implied bool) (*tls.Config, error) {
+// that the address itself asks for TLS, as an https URL does, and addressKeys name
+// the keys that decide that. Call it from Validate too, so that a bad certificate is reported with the other keys.
+func (t TLS) Config(implied bool, addressKeys ...string) (*tls.Config, error) {
 	switch {
 	case t.Enabled != nil && !bool(*t.Enabled) && implied:
-		return nil, KeyErrorf("tls", "is disable, but the address asks for TLS")
+		return nil, KeyErrorf("tls", "is disable, but the address asks for TLS").Also(addressKeys...)
 	case t.Enabled != nil && !bool(*t.Enabled):
 		return nil, nil
 	case t.Enabled == nil && !implied && (t.SkipVerify || t.CA != "" || t.Cert != "" || t.Key != ""):
-		return nil, KeyErrorf("tls", "ca, cert, key and tlsSkipVerify need a TLS link; set tls to enable, or to disable to leave them unused")
+		return nil, KeyErrorf("tls", "ca, cert, key and tlsSkipVerify need a TLS link; set tls to enable, or to disable to leave them unused").Also(addressKeys...)
 	case t.Enabled == nil && !implied:
 		return nil, nil
 	}

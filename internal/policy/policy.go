@@ -94,7 +94,7 @@ type Observation struct {
 func (p *Policy) Observe(o Observation) Decision {
 	s := o.Sample
 	var uncounted float64
-	if count := p.settings.CountInFlight; count != nil && !*count {
+	if !p.settings.CountsInFlight() {
 		uncounted, s.InFlight.Value = s.InFlight.Value, 0
 	}
 	st := p.meter.step(o.At, o.Sample)

@@ -28,6 +28,9 @@ type Settings struct {
 	CountInFlight *bool `key:"countInFlight"`
 }
 
+// CountsInFlight reports whether work in flight asks for replicas.
+func (s Settings) CountsInFlight() bool { return s.CountInFlight == nil || *s.CountInFlight }
+
 // guardable reports whether downstreamGuard applies. A maxDrainRate with a learned
 // rate needs it: a slow downstream lowers that rate, which would raise the cap.
 func (s Settings) guardable() bool {

@@ -22,11 +22,22 @@ type CommonKeys struct {
 	EnableTLS     string `key:"enableTLS"`
 	UnsafeSsl     string `key:"unsafeSsl"`
 
-	ScalerType            string        `key:"scalerType"`
-	ConnectionRef         string        `key:"connectionRef"`
-	TriggerAuthentication string        `key:"triggerAuthentication"`
-	SampleInterval        time.Duration `key:"sampleInterval" min:"1s" max:"1h"`
+	ScalerType            string         `key:"scalerType"`
+	ConnectionRef         string         `key:"connectionRef"`
+	TriggerAuthentication string         `key:"triggerAuthentication"`
+	SampleInterval        *time.Duration `key:"sampleInterval" max:"1h"`
 }
+
+// Validate implements scalers.Validator.
+func (k CommonKeys) Validate() error {
+	if every := k.SampleInterval; every != nil && *every != 0 && *every < time.Second {
+		return scalers.KeyErrorf("sampleInterval", "is %v, but must be at least 1s, or 0 for a new sample at each call", *every)
+	}
+	return nil
+}
+
+// eachCall is the age up to which a sample counts as taken for this call.
+const eachCall = 250 * time.Millisecond
 
 // A parser turns a Ref into a plan.
 type parser struct {
@@ -120,8 +131,13 @@ func (p parser) parse(ref Ref, c credentials) (*plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	if common.SampleInterval > 0 {
-		parsed.MaxAge, parsed.IdlePoll, parsed.OnDemand = common.SampleInterval, common.SampleInterval, false
+	// A ScaledJob that starts a job for each waiting message would start them again at
+	// every poll that an older sample answers.
+	fresh := !settings.CountsInFlight()
+	if every := common.SampleInterval; every != nil {
+		if fresh = *every == 0; !fresh {
+			parsed.MaxAge, parsed.IdlePoll, parsed.OnDemand = *every, *every, false
+		}
 	}
 	decider, err := policy.New(settings, parsed.Trigger)
 	if err != nil {
@@ -130,6 +146,9 @@ func (p parser) parse(ref Ref, c credentials) (*plan, error) {
 	target, err := watch.NewTarget(scaler.Type(), parsed)
 	if err != nil {
 		return nil, err
+	}
+	if fresh {
+		target.AnswerAge = eachCall
 	}
 	return &plan{target: target, policy: decider, specs: decider.Specs()}, nil
 }

@@ -219,6 +219,24 @@ func TestSampleIntervalPollsAnOnDemandScaler(t *testing.T) {
 	})
 }
 
+func TestSomeTriggersTakeASampleForEachCallAndKeepPush(t *testing.T) {
+	for _, keys := range [][]string{{"countInFlight", "false"}, {"sampleInterval", "0"}} {
+		run(t, nil, func(t *testing.T, f fixture) {
+			f.Set("q", 0)
+			ref := f.ref("a", "q", append(keys, "style", "push")...)
+			heard := f.stream(ref)
+			sleep(time.Second)
+			f.Set("q", 3)
+			assert.Equal(t, 1, heard())
+			for _, waiting := range []int{3, 2, 0} {
+				f.Set("q", float64(waiting))
+				sleep(time.Second)
+				assert.Equal(t, waiting, f.value(ref))
+			}
+		})
+	}
+}
+
 func TestLimitsSpareOtherNamespaces(t *testing.T) {
 	cases := map[string]struct {
 		limit setup

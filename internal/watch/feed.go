@@ -38,12 +38,12 @@ type feed struct {
 	push push
 }
 
-// answer returns the last reading if a call may be answered with it.
-func (f *feed) answer(now time.Time) *Reading {
+// answer returns the last reading if a call may be answered with it. See Target.AnswerAge.
+func (f *feed) answer(now time.Time, age time.Duration) *Reading {
 	switch r := f.last; {
 	case r == nil:
 		return nil
-	case r.Err == nil && now.Sub(r.At) > f.maxAge:
+	case r.Err == nil && (now.Sub(r.At) > f.maxAge || age > 0 && now.Sub(r.Done) > age):
 		return nil
 	case r.Err != nil && f.onDemand && !now.Before(f.retryAt):
 		return nil

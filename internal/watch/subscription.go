@@ -8,11 +8,12 @@ import (
 
 // A Subscription is one trigger's hold on a feed.
 type Subscription struct {
-	watcher *Watcher
-	link    *link
-	feed    *feed
-	notify  func(*Reading)
-	close   sync.Once
+	watcher   *Watcher
+	link      *link
+	feed      *feed
+	notify    func(*Reading)
+	close     sync.Once
+	answerAge time.Duration
 
 	idle, closed bool // guarded by link.mu
 }
@@ -21,7 +22,7 @@ type Subscription struct {
 func (s *Subscription) Latest() *Reading {
 	s.link.mu.Lock()
 	defer s.link.mu.Unlock()
-	return s.feed.answer(time.Now())
+	return s.feed.answer(time.Now(), s.answerAge)
 }
 
 // Begin starts the feed's first read if it has had none, and returns Latest.
@@ -31,7 +32,7 @@ func (s *Subscription) Begin() *Reading {
 	if f := s.feed; f.last == nil && f.reads == 0 {
 		s.link.enqueue(&s.link.calls, f)
 	}
-	return s.feed.answer(time.Now())
+	return s.feed.answer(time.Now(), s.answerAge)
 }
 
 // Fresh returns a reading that may answer a call, and starts a read if there is
@@ -39,7 +40,7 @@ func (s *Subscription) Begin() *Reading {
 func (s *Subscription) Fresh(ctx context.Context) *Reading {
 	l, f := s.link, s.feed
 	l.mu.Lock()
-	if r := f.answer(time.Now()); r != nil {
+	if r := f.answer(time.Now(), s.answerAge); r != nil {
 		l.mu.Unlock()
 		return r
 	}

@@ -16,6 +16,9 @@ type Target struct {
 	// id is equal for targets on one link that share a sample.
 	id ID
 	timing
+	// AnswerAge, above 0, is how soon after a read its sample stops answering this
+	// trigger's calls, which then wait for another. It changes no schedule.
+	AnswerAge time.Duration
 
 	scalerType string
 	connection scalers.Connection

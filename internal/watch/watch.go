@@ -53,7 +53,7 @@ func (w *Watcher) Subscribe(target *Target, notify func(*Reading)) *Subscription
 		w.loops.Go(l.run)
 	}
 	target.connection = l.dialer.connection // they are equal, so one copy will do
-	s := &Subscription{watcher: w, link: l, notify: notify}
+	s := &Subscription{watcher: w, link: l, notify: notify, answerAge: target.AnswerAge}
 	l.add(target, s)
 	return s
 }

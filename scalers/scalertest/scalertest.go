@@ -35,6 +35,9 @@ type Harness struct {
 	// stalls each socket that names one of 300 new queues, which suits a client that
 	// has a socket for each request and no TLS.
 	Slow func(t *testing.T) map[string]string
+	// InOrder says that the broker answers all of a client's requests in order, so that
+	// no backlog can be slow alone. The 300 are then ordinary queues.
+	InOrder bool
 	// Flood returns the keys of a backlog whose reply is well formed and endless, or
 	// the costliest to decode. It may be nil, as the suite also sends floods of its own to At.
 	Flood func(t *testing.T) map[string]string

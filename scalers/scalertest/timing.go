@@ -75,11 +75,16 @@ func (h Harness) slowNeighbours(t *testing.T) {
 	quick := h.NewQueue(t)
 	quick.Add(t, 2)
 	slow := make([]map[string]string, slowSources)
-	if h.Slow != nil {
+	switch {
+	case h.Slow != nil:
 		for i := range slow {
 			slow[i] = h.Slow(t)
 		}
-	} else {
+	case h.InOrder:
+		for i := range slow {
+			slow[i] = h.NewQueue(t).Keys
+		}
+	default:
 		quick.Keys = h.stallByName(t, quick.Keys, slow)
 	}
 	require.Equal(t, NewProbe(t, h.Scaler, quick.Keys).Parsed.Connection, NewProbe(t, h.Scaler, slow[0]).Parsed.Connection,
@@ -107,7 +112,7 @@ func (h Harness) slowNeighbours(t *testing.T) {
 		})
 	}
 	s.steady(ref, 2, 2*scalers.DefaultTimeout)
-	assert.Zero(t, answered.Load(), "the slow backlogs were answered, so this showed nothing")
+	assert.Equal(t, h.Slow == nil && h.InOrder, answered.Load() > 0, "whether the 300 were answered; if slow ones were, this showed nothing")
 }
 
 // stallByName fills slow with new queues behind a relay that stalls each socket which
