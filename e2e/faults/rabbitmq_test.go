@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -84,7 +83,7 @@ func startRabbitMQ(t *testing.T) *broker {
 func (c *rabbitCluster) addRoutes(t *testing.T, down map[*rabbitmq.Broker]*periods, loginLink *link) {
 	add := func(name, user string, keys map[string]string, targets []target, disturbed ...*periods) {
 		r := c.route(name, merged(keys, map[string]string{"username": user, "password": password}), disturbed...)
-		if r.targets = targets; strings.HasPrefix(keys["host"], "http") {
+		if r.targets = targets; keys["managementHost"] != "none" {
 			r.lags = map[string]time.Duration{amqp.QueueTypeQuorum: quorumTick}
 		}
 	}
