@@ -30,11 +30,24 @@ var (
 	errMalformed = errors.New("the reply holds a malformed sample")
 )
 
-// sample reads the reply as a backlog. With ignoreNull, no series, NaN and -Inf count as 0.
-func (r reply) sample(ignoreNull bool) (scalers.Sample, error) {
-	notes, err := r.remarks()
-	if err != nil {
-		return scalers.Sample{}, err
+// A tolerance is what a trigger accepts in place of an error.
+type tolerance struct {
+	// null counts no series, NaN and -Inf as 0.
+	null bool
+	// warnings takes the number in a result that may be incomplete.
+	warnings bool
+}
+
+// sample reads the reply as a backlog.
+func (r reply) sample(accept tolerance) (scalers.Sample, error) {
+	if r.Status != "success" {
+		return scalers.Sample{}, fmt.Errorf("the query failed with the status %.20q: %.300q", r.Status, r.Error)
+	}
+	notes, warning := r.remarks()
+	if warning != nil && !accept.warnings {
+		return scalers.Sample{}, fmt.Errorf("%w; to scale on it all the same, set ignoreWarnings to true", warning)
+	} else if warning != nil {
+		notes = append(notes, fmt.Sprintf("Accepted by ignoreWarnings: %v.", warning))
 	}
 	value, err := r.value()
 	null := errors.Is(err, errNoSeries)
@@ -42,7 +55,7 @@ func (r reply) sample(ignoreNull bool) (scalers.Sample, error) {
 		null, err = true, fmt.Errorf("the query returned %v", value)
 	}
 	switch {
-	case null && ignoreNull:
+	case null && accept.null:
 		return scalers.Sample{Notes: append(notes, fmt.Sprintf("Counted as 0 by ignoreNullValues: %v.", err))}, nil
 	case null:
 		return scalers.Sample{}, fmt.Errorf("%w; if that means no work, set ignoreNullValues to true", err)
@@ -56,26 +69,24 @@ func (r reply) sample(ignoreNull bool) (scalers.Sample, error) {
 	return scalers.Sample{Waiting: value, Notes: notes}, nil
 }
 
-// remarks returns the server's harmless remarks, or an error if the result may be incomplete.
-func (r reply) remarks() ([]string, error) {
-	if r.Status != "success" {
-		return nil, fmt.Errorf("the query failed with the status %.20q: %.300q", r.Status, r.Error)
-	}
+// remarks returns the server's harmless remarks, and an error if the result may be incomplete.
+func (r reply) remarks() (notes []string, warning error) {
 	if r.Partial {
-		return nil, errors.New("the server says that the result is partial")
+		warning = errors.New("the server says that the result is partial")
 	}
 	infos := r.Infos
-	for _, warning := range r.Warnings {
+	for _, text := range r.Warnings {
 		// Some versions send their advice on style among the warnings.
-		if !strings.HasPrefix(warning, "PromQL info:") {
-			return nil, fmt.Errorf("the result may be incomplete, as the server warns: %.300q", warning)
+		if strings.HasPrefix(text, "PromQL info:") {
+			infos = append(infos, text)
+		} else if warning == nil {
+			warning = fmt.Errorf("the result may be incomplete, as the server warns: %.300q", text)
 		}
-		infos = append(infos, warning)
 	}
-	if len(infos) == 0 {
-		return nil, nil
+	if len(infos) > 0 {
+		notes = []string{fmt.Sprintf("The server remarks: %.300q.", strings.Join(infos, "; "))}
 	}
-	return []string{fmt.Sprintf("The server remarks: %.300q.", strings.Join(infos, "; "))}, nil
+	return notes, warning
 }
 
 // value returns the number in a scalar, or in a vector of one series.

@@ -46,7 +46,7 @@ func TestReplies(t *testing.T) {
 		var r reply
 		require.NoError(t, json.Unmarshal([]byte(c.body), &r))
 		for _, ignoreNull := range []bool{false, true} {
-			sample, err := r.sample(ignoreNull)
+			sample, err := r.sample(tolerance{null: ignoreNull})
 			if c.failure == "" || (c.null && ignoreNull) {
 				require.NoError(t, err, c.body)
 				assert.InDelta(t, c.value, sample.Backlog(), 0, c.body)
@@ -54,6 +54,21 @@ func TestReplies(t *testing.T) {
 				assert.ErrorContains(t, err, c.failure, c.body)
 			}
 		}
+	}
+}
+
+func TestIgnoreWarningsKeepsTheWarningAsANote(t *testing.T) {
+	for field, note := range map[string]string{`"warnings":["store unreachable"]`: "store unreachable", `"isPartial":true`: "partial"} {
+		var full, empty reply
+		require.NoError(t, json.Unmarshal([]byte(with(field, vector(`"3"`))), &full))
+		sample, err := full.sample(tolerance{warnings: true})
+		require.NoError(t, err)
+		assert.InDelta(t, 3, sample.Waiting, 0)
+		assert.Contains(t, strings.Join(sample.Notes, " "), note)
+
+		require.NoError(t, json.Unmarshal([]byte(with(field, success("vector", "[]"))), &empty))
+		_, err = empty.sample(tolerance{warnings: true})
+		require.ErrorContains(t, err, "no series")
 	}
 }
 
@@ -65,7 +80,7 @@ func FuzzReply(f *testing.F) {
 		if json.Unmarshal([]byte(body), &r) != nil {
 			return
 		}
-		sample, _ := r.sample(true)
+		sample, _ := r.sample(tolerance{null: true, warnings: true})
 		assert.True(t, sample.Waiting >= 0 && !math.IsInf(sample.Waiting, 0))
 	})
 }

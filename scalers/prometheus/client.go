@@ -20,6 +20,10 @@ import (
 // that selects a whole database can cost us.
 const mostReplyBytes = 1 << 20
 
+// mostQueries is below the 20 that Prometheus runs at once by default. It queues any
+// more in order of arrival, where a quick one would wait for the slow.
+const mostQueries = 16
+
 type client struct {
 	http     *http.Client
 	endpoint url.URL
@@ -60,6 +64,9 @@ func (c *client) Close() error {
 	return nil
 }
 
+// MaxReads implements scalers.Limited. Prometheus stops a query whose request is cancelled.
+func (*client) MaxReads() int { return mostQueries }
+
 func (c *client) Read(ctx context.Context, from scalers.Source) (scalers.Sample, error) {
 	s := from.(source)
 	request, err := c.request(ctx, s)
@@ -75,20 +82,23 @@ func (c *client) Read(ctx context.Context, from scalers.Source) (scalers.Sample,
 	}
 	defer response.Body.Close()
 
-	body, err := io.ReadAll(io.LimitReader(response.Body, mostReplyBytes+1))
 	var decoded reply
-	decodeErr := json.Unmarshal(body, &decoded)
+	body := &io.LimitedReader{R: response.Body, N: mostReplyBytes + 1}
+	err = scalers.DecodeJSON(body, &decoded)
+	_, _ = io.Copy(io.Discard, body) // a socket is used again only if its reply was read to the end
+	_, notJSON := errors.AsType[*json.SyntaxError](err)
+	_, otherJSON := errors.AsType[*json.UnmarshalTypeError](err)
 	switch {
 	case response.StatusCode != http.StatusOK:
 		return scalers.Sample{}, scalers.StatusError(response, decoded.Error)
-	case err != nil:
-		return scalers.Sample{}, fmt.Errorf("reading the reply: %w", err)
-	case len(body) > mostReplyBytes:
+	case body.N == 0:
 		return scalers.Sample{}, fmt.Errorf("the reply is over the limit of %d MiB; the query must return one series", mostReplyBytes>>20)
-	case decodeErr != nil:
+	case notJSON, otherJSON, errors.Is(err, io.EOF):
 		return scalers.Sample{}, errors.New("the reply is not from Prometheus's query API; check serverAddress")
+	case err != nil:
+		return scalers.Sample{}, err
 	}
-	return decoded.sample(s.ignoreNull)
+	return decoded.sample(s.tolerance)
 }
 
 // request names no time, so that the query runs at the server's own clock.

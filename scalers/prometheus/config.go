@@ -11,20 +11,21 @@ import (
 )
 
 type config struct {
-	Query      string            `key:"query,required"`
-	Target     float64           `key:"threshold,required" above:"0"`
-	Activation float64           `key:"activationThreshold" default:"0" min:"0"`
-	Namespace  string            `key:"namespace"`
-	Parameters map[string]string `key:"queryParameters"`
-	IgnoreNull bool              `key:"ignoreNullValues" default:"false"`
-	Timeout    time.Duration     `key:"timeout" default:"4s" above:"0" max:"1m"`
+	Query          string            `key:"query,required"`
+	Target         float64           `key:"threshold,required" above:"0"`
+	Activation     float64           `key:"activationThreshold" default:"0" min:"0"`
+	Namespace      string            `key:"namespace"`
+	Parameters     map[string]string `key:"queryParameters"`
+	IgnoreNull     bool              `key:"ignoreNullValues" default:"false"`
+	IgnoreWarnings bool              `key:"ignoreWarnings" default:"false"`
+	Timeout        time.Duration     `key:"timeout" default:"4s" above:"0" max:"1m"`
 }
 
 // A source is one query with all its parameters.
 type source struct {
-	params     url.Values
-	ignoreNull bool
-	timeout    time.Duration
+	params url.Values
+	tolerance
+	timeout time.Duration
 }
 
 func (s source) String() string {
@@ -44,7 +45,7 @@ func (c config) Trigger(connection) (scalers.Trigger, error) {
 		params.Set(name, value)
 	}
 	return scalers.Trigger{
-		Source:        source{params: params, ignoreNull: c.IgnoreNull, timeout: c.Timeout},
+		Source:        source{params: params, tolerance: tolerance{null: c.IgnoreNull, warnings: c.IgnoreWarnings}, timeout: c.Timeout},
 		Metrics:       []scalers.Metric{{Name: "prometheus", Target: c.Target, Activation: c.Activation}},
 		NoRatesReason: "a query gives one number, and no count of the work that arrived or finished",
 		Timeout:       c.Timeout,

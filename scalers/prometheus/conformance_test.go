@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -32,6 +33,10 @@ func TestConformance(t *testing.T) {
 			w.WriteHeader(http.StatusUnauthorized)
 		} else if gauge, ok := gauges.Load(r.FormValue("query")); ok {
 			fmt.Fprint(w, vector(fmt.Sprintf(`"%d"`, gauge.(*atomic.Int64).Load())))
+		} else if strings.HasPrefix(r.FormValue("query"), "slow") {
+			<-r.Context().Done()
+		} else if r.FormValue("query") == "flood" {
+			fmt.Fprint(w, success("vector", "["+strings.Repeat("{},", mostReplyBytes/4)+"{}]"))
 		} else {
 			fmt.Fprint(w, success("vector", "[]"))
 		}
@@ -50,5 +55,7 @@ func TestConformance(t *testing.T) {
 		Missing:  func(*testing.T) keys { return trigger(server.URL, "right", "missing") },
 		At:       func(address string) keys { return trigger("http://"+address, "right", "up") },
 		BadLogin: func(*testing.T) keys { return trigger(server.URL, "not-the-token", "up") },
+		Slow:     func(*testing.T) keys { return trigger(server.URL, "right", "slow"+rand.Text()) },
+		Flood:    func(*testing.T) keys { return trigger(server.URL, "right", "flood") },
 	})
 }
