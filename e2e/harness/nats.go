@@ -27,14 +27,29 @@ type NATSNode struct {
 	ConfigFile string
 }
 
-// StartNATS starts the release of nats-server that go.mod names, and waits for JetStream.
+// natsModule is the server's Go module.
+const natsModule = "github.com/nats-io/nats-server/v2"
+
+// OldestNATS is the module and version of the oldest server that the docs claim.
+const OldestNATS = natsModule + "@v2.9.25"
+
+func installNATS(t testing.TB) string {
+	t.Helper()
+	if Oldest() {
+		return Install(t, "nats-server-"+strings.TrimPrefix(OldestNATS, natsModule+"@"), func(dir string) {
+			Run(t, Command{Path: "go", Args: []string{"install", "-ldflags=-s -w", OldestNATS}, Env: []string{"GOBIN=" + dir}})
+		})
+	}
+	return Install(t, "nats-server-"+moduleField(t, natsModule, "Version"), func(dir string) {
+		goBuild(t, "", natsModule, filepath.Join(dir, "nats-server"))
+	})
+}
+
+// StartNATS starts the release of nats-server that go.mod names, or [OldestNATS]
+// under [Oldest], and waits for JetStream.
 func StartNATS(t testing.TB, options NATSOptions) *NATS {
 	t.Helper()
-	const module = "github.com/nats-io/nats-server/v2"
-	installed := Install(t, "nats-server-"+moduleField(t, module, "Version"), func(dir string) {
-		goBuild(t, "", module, filepath.Join(dir, "nats-server"))
-	})
-
+	installed := installNATS(t)
 	routes := make([]string, max(1, options.Nodes))
 	for i := range routes {
 		routes[i] = Addr(t)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -51,6 +52,9 @@ type consumerInfo struct {
 	Paused         bool          `json:"paused"`
 	PauseRemaining time.Duration `json:"pause_remaining"`
 	Cluster        *clusterInfo  `json:"cluster"`
+
+	// asked is when we sent the request. NATS 2.9 gives no Time.
+	asked time.Time
 }
 
 type clusterInfo struct {
@@ -62,6 +66,8 @@ type clusterInfo struct {
 
 type peerInfo struct {
 	Name string `json:"name"`
+	// Silence is the time since the member was last heard from.
+	Silence time.Duration `json:"active"`
 }
 
 // streamConfig is the part of a stream's settings that says how messages reach it.
@@ -73,9 +79,21 @@ type streamConfig struct {
 	Schedules bool       `json:"allow_msg_schedules"`
 }
 
-func (l *link) consumerInfo(ctx context.Context, s *source) (*consumerInfo, error) {
-	info := new(consumerInfo)
-	err := l.request(ctx, s.api("CONSUMER.INFO."+s.stream+"."+s.consumer), info)
+// consumerInfos asks about a consumer once, and yields each server's answer.
+func (l *link) consumerInfos(ctx context.Context, s *source) iter.Seq2[*consumerInfo, error] {
+	return func(yield func(*consumerInfo, error) bool) {
+		asked := time.Now()
+		for a := range l.ask(ctx, s.api("CONSUMER.INFO."+s.stream+"."+s.consumer)) {
+			if !yield(s.decodeInfo(a, asked)) {
+				return
+			}
+		}
+	}
+}
+
+func (s *source) decodeInfo(a answer, asked time.Time) (*consumerInfo, error) {
+	info := &consumerInfo{asked: asked}
+	err := a.decode(info)
 	switch {
 	case errors.Is(err, nats.ErrNoResponders):
 		return nil, fmt.Errorf("JetStream is not enabled there, or the domain is wrong: %w", err)

@@ -54,7 +54,7 @@ func TestDoubt(t *testing.T) {
 		}
 		return info
 	}
-	b := peerInfo{"b"}
+	b, silent := peerInfo{Name: "b"}, peerInfo{Name: "c", Silence: electionTimeout}
 	for name, c := range map[string]struct {
 		before, now *consumerInfo
 		want        error
@@ -62,6 +62,8 @@ func TestDoubt(t *testing.T) {
 		"single server":              {reply(9, 0, 0, 0, 0), reply(0, 0, 0, 0, 0), nil},
 		"election":                   {nil, from("", 0, 0, 0, b), errNoLeader},
 		"follower":                   {nil, from("b", 0, 0, 0, b), errNoLeader},
+		"one member is silent":       {nil, from("a", time.Hour, 5, 0, b, silent), nil},
+		"both members are silent":    {nil, from("a", time.Hour, 5, 0, silent, silent), errCutOff},
 		"new leader with a count":    {nil, from("a", time.Millisecond, 5, 0, b), nil},
 		"new leader with zero":       {nil, from("a", time.Millisecond, 0, 0, b), errUnsettled},
 		"settled leader with zero":   {nil, from("a", time.Hour, 0, 0, b), nil},

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -68,6 +69,21 @@ func attach(t *testing.T, s *server.Server, options ...nats.Option) *broker {
 func startBroker(t *testing.T, settings string, options ...nats.Option) *broker {
 	t.Helper()
 	return attach(t, startServer(t, settings), options...)
+}
+
+// oldServer reports whether the tests were built with NATS 2.9, as e2e/nats does.
+func oldServer() bool { return strings.HasPrefix(server.VERSION, "2.9.") }
+
+// respond stands in for a JetStream domain, whose servers each send one of the replies to every request.
+func (b *broker) respond(t *testing.T, domain string, replies ...string) {
+	t.Helper()
+	_, err := b.conn.Subscribe(apiPrefix(domain)+">", func(m *nats.Msg) {
+		for _, reply := range replies {
+			_ = m.Respond([]byte(reply))
+		}
+	})
+	require.NoError(t, err)
+	require.NoError(t, b.conn.Flush())
 }
 
 // startCluster runs three servers, and returns once they have elected a leader.

@@ -2,7 +2,6 @@ package nats
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"sync"
 	"time"
@@ -16,19 +15,15 @@ const (
 	batchWindow = 128
 	// turnLength is how long a request without an answer holds back the next.
 	turnLength = 100 * time.Millisecond
-	// retryPause is the wait before asking again about a consumer in an election.
-	retryPause = 250 * time.Millisecond
 )
 
 type client struct {
 	link *link
 	log  *slog.Logger
+	// notes go with every sample.
+	notes []string
 	// background paces the requests of all watchers together.
 	background window
-}
-
-func newClient(l *link, log *slog.Logger) *client {
-	return &client{link: l, log: log, background: make(window, batchWindow)}
 }
 
 // Close implements scalers.Client.
@@ -44,7 +39,9 @@ func (c *client) Read(ctx context.Context, from scalers.Source) (scalers.Sample,
 	if err != nil {
 		return scalers.Sample{}, err
 	}
-	return s.record(info), nil
+	sample := s.record(info)
+	sample.Notes = append(sample.Notes, c.notes...)
+	return sample, nil
 }
 
 // ReadBatch implements scalers.Batcher. It asks about each consumer by name: in
@@ -68,27 +65,6 @@ func (c *client) ReadBatch(ctx context.Context, sources []scalers.Source, delive
 			})
 			deliver(i, sample, err)
 		})
-	}
-}
-
-// leaderInfo asks until it has an answer from a leader that has counted its messages.
-func (c *client) leaderInfo(ctx context.Context, s *source) (*consumerInfo, error) {
-	for before := s.previous(); ; {
-		info, err := c.link.consumerInfo(ctx, s)
-		if refusal, ok := errors.AsType[*apiError](err); err != nil && (!ok || refusal.Code != codeUnavailable) {
-			return nil, err
-		}
-		if err == nil {
-			if err = doubt(before, info); err == nil {
-				return info, nil
-			}
-			if errors.Is(err, errUnsettled) {
-				before = info
-			}
-		}
-		if !sleep(ctx, retryPause) {
-			return nil, err
-		}
 	}
 }
 

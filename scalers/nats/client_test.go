@@ -83,6 +83,9 @@ func TestAsksOnlyForReplicasThatCanHelp(t *testing.T) {
 			c.PriorityPolicy, c.PriorityGroups = jetstream.PriorityPolicyPinned, []string{"a"}
 		}, 1, "pinned"},
 	} {
+		if oldServer() && (c.note == "paused" || c.note == "pinned") {
+			continue // they came in 2.11
+		}
 		t.Run(name, func(t *testing.T) {
 			q := b.newQueue(t, func(_ string, _ *jetstream.StreamConfig, consumer *jetstream.ConsumerConfig) { c.consumer(consumer) })
 			q.publish(t, "work", 100)
@@ -100,6 +103,12 @@ func TestAConsumerThatWouldExpireKeepsAReplica(t *testing.T) {
 	assert.False(t, b.newQueue(t).probe(t).MustRead().Active)
 	q := b.newQueue(t, func(_ string, _ *jetstream.StreamConfig, c *jetstream.ConsumerConfig) {
 		c.InactiveThreshold = time.Hour
+	})
+	assert.Equal(t, 1, q.probe(t).MustRead().Replicas)
+
+	// A consumer that is not durable has a threshold, whether or not it asked for one.
+	q = b.newQueue(t, func(_ string, _ *jetstream.StreamConfig, c *jetstream.ConsumerConfig) {
+		c.Durable, c.Name = "", "workers"
 	})
 	assert.Equal(t, 1, q.probe(t).MustRead().Replicas)
 }
@@ -152,10 +161,8 @@ func TestAReplyWithoutCountsIsAnError(t *testing.T) {
 		`{"stream_name":"s","name":"other","num_pending":0,"num_ack_pending":0}`,
 	} {
 		domain := fmt.Sprint("fake", i)
-		_, err := b.conn.Subscribe("$JS."+domain+".API.>", func(m *nats.Msg) { _ = m.Respond([]byte(reply)) })
-		require.NoError(t, err)
-		require.NoError(t, b.conn.Flush())
-		_, err = (&queue{broker: b, name: "s"}).probe(t, keys{"consumer": "c", "domain": domain}).Read()
+		b.respond(t, domain, reply)
+		_, err := (&queue{broker: b, name: "s"}).probe(t, keys{"consumer": "c", "domain": domain}).Read()
 		assert.Regexp(t, "malformed|does not hold", err, reply)
 	}
 }
@@ -187,6 +194,50 @@ func TestAStartingMembersBlankReplyIsPassedOver(t *testing.T) {
 	}
 }
 
+// NATS 2.9 also gives no time, and the starting member is often the nearest.
+func TestTheLeaderIsHeardAfterABlankReply(t *testing.T) {
+	t.Parallel()
+	const named = `{"stream_name":"s","name":"c","created":"2026-01-01T00:00:00Z","num_ack_pending":0,`
+	const blank = named + `"num_pending":0}`
+	b := startBroker(t, "")
+	b.respond(t, "starting", blank, blank, named+`"num_pending":7,"cluster":{"leader":"a"}}`)
+	b.respond(t, "single", blank)
+	for domain, want := range map[string]float64{"starting": 7, "single": 0} {
+		p := (&queue{broker: b, name: "s"}).probe(t, keys{"consumer": "c", "domain": domain})
+		for range 2 {
+			assert.Equal(t, want, p.MustRead().Value)
+		}
+	}
+}
+
+func TestADistantServerIsAskedOnce(t *testing.T) {
+	t.Parallel()
+	q := startBroker(t, "").newQueue(t)
+	p := q.probe(t, keys{"natsServers": scalertest.Relay(t, q.address, 600*time.Millisecond)})
+	clientOf(t, p)
+	const reads = 4
+	for range reads {
+		p.MustRead()
+	}
+	assert.Less(t, scalerConn(t, q).InMsgs, int64(2*reads))
+}
+
+func TestTheServersOwnDomainNeedsTheGrantWithoutADomain(t *testing.T) {
+	t.Parallel()
+	q := startBroker(t, `jetstream { domain: hub }, authorization { users: [
+		{ user: admin, password: pw }
+		{ user: plain, password: pw, permissions: { publish: "$JS.API.CONSUMER.INFO.>", subscribe: "_INBOX.>" } }
+		{ user: domain, password: pw, permissions: { publish: "$JS.hub.API.CONSUMER.INFO.>", subscribe: "_INBOX.>" } }
+	] }`, nats.UserInfo("admin", "pw")).newQueue(t)
+	q.publish(t, "work", 3)
+	awaitValue(t, q.probe(t, keys{"domain": "hub", "username": "plain", "password": "pw"}), 3)
+	for _, c := range []struct{ user, domain, grant string }{{"domain", "hub", "$JS.API"}, {"plain", "edge", "$JS.edge.API"}} {
+		_, err := q.probe(t, keys{"domain": c.domain, "username": c.user, "password": "pw"}).Read()
+		require.ErrorIs(t, err, nats.ErrPermissionViolation)
+		assert.ErrorContains(t, err, c.grant+".CONSUMER.INFO."+q.name+".workers")
+	}
+}
+
 func TestDomains(t *testing.T) {
 	t.Parallel()
 	hub := startServer(t, `server_name: hub, leafnodes { listen: "127.0.0.1:-1" }, jetstream { domain: hub }`)
@@ -208,8 +259,7 @@ func TestABatchIsNotHeldUpByUnansweredConsumers(t *testing.T) {
 	t.Parallel()
 	q := startBroker(t, "").newQueue(t)
 	q.publish(t, "work", 3)
-	_, err := q.conn.Subscribe("$JS.mute.API.>", func(*nats.Msg) {})
-	require.NoError(t, err)
+	q.respond(t, "mute")
 	p := q.probe(t)
 	awaitValue(t, p, 3)
 	var sources []scalers.Source

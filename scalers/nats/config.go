@@ -67,11 +67,13 @@ func (s *source) String() string {
 }
 
 // api returns the subject of a JetStream request in the source's domain.
-func (s *source) api(request string) string {
-	if s.domain == "" {
-		return "$JS.API." + request
+func (s *source) api(request string) string { return apiPrefix(s.domain) + request }
+
+func apiPrefix(domain string) string {
+	if domain == "" {
+		return "$JS.API."
 	}
-	return "$JS." + s.domain + ".API." + request
+	return "$JS." + domain + ".API."
 }
 
 // previous returns the newest reply that a sample was made from, or nil.

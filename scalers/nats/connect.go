@@ -31,11 +31,12 @@ func (c connection) Connect(ctx context.Context, log *slog.Logger) (scalers.Clie
 	if err != nil {
 		return nil, err
 	}
-	if err := c.checkAccount(ctx, l); err != nil {
+	notes, err := c.checkAccount(ctx, l)
+	if err != nil {
 		l.close()
 		return nil, err
 	}
-	return newClient(l, log), nil
+	return &client{link: l, log: log, notes: notes, background: make(window, batchWindow)}, nil
 }
 
 // open logs in to one server. The library does not reconnect: the server does,
@@ -56,7 +57,7 @@ func (c connection) open(ctx context.Context, server string) (*link, error) {
 	l.conn, err = nats.Connect(address, append(options,
 		nats.Name("backlog-scaler"), nats.NoReconnect(), nats.IgnoreDiscoveredServers(),
 		nats.SetCustomDialer(dialer), nats.SkipHostLookup(),
-		nats.Timeout(scalers.DefaultTimeout), nats.FlusherTimeout(scalers.DefaultTimeout),
+		nats.Timeout(scalers.LoginTimeout), nats.FlusherTimeout(scalers.DefaultTimeout),
 		nats.PingInterval(pingInterval), nats.MaxPingsOutstanding(missedPings),
 		nats.ErrorHandler(l.onError), nats.ClosedHandler(l.onClosed))...)
 	if l.socket = dialer.socket; err == nil {
@@ -79,26 +80,4 @@ func loginError(err error) error {
 		return fmt.Errorf("%w: %w", scalers.ErrLogin, err)
 	}
 	return err
-}
-
-// checkAccount makes sure that the login leads to the account that the trigger
-// names. Another account may well have a stream of the same name.
-func (c connection) checkAccount(ctx context.Context, l *link) error {
-	want := cmp.Or(c.AccountID, c.Account)
-	if want == "" {
-		return nil
-	}
-	var user struct {
-		Data struct {
-			Account string `json:"account"`
-			Name    string `json:"account_name"`
-		} `json:"data"`
-	}
-	if err := l.request(ctx, "$SYS.REQ.USER.INFO", &user); err != nil {
-		return fmt.Errorf("account: cannot be checked (the login selects the account, so the key may be left out): %w", err)
-	}
-	if want != user.Data.Account && want != user.Data.Name {
-		return fmt.Errorf("account: the login belongs to %.64q, not to %.64q", user.Data.Account, want)
-	}
-	return nil
 }

@@ -137,6 +137,21 @@ func TestPasswordsSeedsAndAccounts(t *testing.T) {
 	awaitValue(t, p, 1)
 }
 
+func TestTheGlobalAccount(t *testing.T) {
+	t.Parallel()
+	q := startBroker(t, `no_auth_user: admin, authorization { users: [
+		{ user: admin, password: pw }
+		{ user: narrow, password: pw, permissions: { publish: ["$JS.API.CONSUMER.INFO.>", "$SYS.REQ.USER.INFO"], subscribe: "_INBOX.>" } }
+	] }`).newQueue(t)
+	q.publish(t, "work", 3)
+	assert.Empty(t, awaitValue(t, q.probe(t, keys{"account": "$G"}), 3).Sample.Notes)
+	_, err := q.probe(t, keys{"account": "SHOP"}).Read()
+	require.ErrorContains(t, err, `belongs to "$G"`)
+
+	notes := awaitValue(t, q.probe(t, keys{"account": "$G", "username": "narrow", "password": "pw"}), 3).Sample.Notes
+	assert.Equal(t, oldServer(), strings.Contains(strings.Join(notes, " "), accountStats))
+}
+
 func TestCredentials(t *testing.T) {
 	t.Parallel()
 	operator, system, account := must(nkeys.CreateOperator()), must(nkeys.CreateAccount()), must(nkeys.CreateAccount())
@@ -185,13 +200,16 @@ func TestTLS(t *testing.T) {
 	caFile, _ := ca.Write(t, dir, "ca")
 	certFile, keyFile := pair.Write(t, dir, "nats")
 
-	for _, first := range []bool{false, true} {
+	for first, setting := range map[bool]string{false: "", true: ", handshake_first: true"} {
+		if first && oldServer() {
+			continue // it came in 2.10
+		}
 		options := []nats.Option{nats.Secure(&tls.Config{RootCAs: ca.Pool()}), nats.ClientCert(certFile, keyFile)}
 		if first {
 			options = append(options, nats.TLSHandshakeFirst())
 		}
-		q := startBroker(t, fmt.Sprintf(`tls { cert_file: %q, key_file: %q, ca_file: %q, verify: true, handshake_first: %v }`,
-			certFile, keyFile, caFile, first), options...).newQueue(t)
+		q := startBroker(t, fmt.Sprintf(`tls { cert_file: %q, key_file: %q, ca_file: %q, verify: true%s }`,
+			certFile, keyFile, caFile, setting), options...).newQueue(t)
 		q.publish(t, "work", 1)
 		mutual := keys{"tls": "enable", "tlsHandshakeFirst": fmt.Sprint(first), "cert": pair.CertPEM, "key": pair.KeyPEM}
 		awaitValue(t, q.probe(t, mutual, keys{"ca": ca.CertPEM}), 1)

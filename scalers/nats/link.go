@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -19,10 +18,6 @@ import (
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
 
-// firstResend is how long a request waits before it is sent again. While a
-// cluster elects a leader, requests are dropped without a word.
-const firstResend = 500 * time.Millisecond
-
 var violation = regexp.MustCompile(`Permissions Violation for (Publish|Subscription) to ("(?:[^"\\]|\\.)*")`)
 
 // A link is one connection. Unlike the library's requests, its own fail at once
@@ -32,12 +27,14 @@ type link struct {
 	socket net.Conn
 	inbox  string
 	serial atomic.Uint64
+	// roundTrip is measured once, at the login.
+	roundTrip time.Duration
 	// life ends with the connection, and its cause says why.
 	life context.Context
 	end  context.CancelCauseFunc
 
-	replies board[*nats.Msg] // by reply subject
-	denials board[error]     // by permission
+	replies board[answer] // by reply subject
+	denials board[error]  // by permission
 }
 
 func newLink(inboxPrefix string) *link {
@@ -48,9 +45,9 @@ func newLink(inboxPrefix string) *link {
 
 // listen subscribes to the replies.
 func (l *link) listen() error {
-	_, err := l.conn.Subscribe(l.inbox+"*", func(m *nats.Msg) { l.replies.post(m.Subject, m) })
+	_, err := l.conn.Subscribe(l.inbox+"*", func(m *nats.Msg) { l.replies.post(m.Subject, answerIn(m)) })
 	if err == nil {
-		err = l.conn.Flush()
+		l.roundTrip, err = l.conn.RTT()
 	}
 	// The last error says why a connection closed, and is the only sign of a denial.
 	if err = cmp.Or(l.conn.LastError(), err); errors.Is(err, nats.ErrPermissionViolation) {
@@ -90,41 +87,6 @@ const anySubscription = "Subscription"
 
 func toPublish(subject string) string   { return "Publish " + subject }
 func toSubscribe(subject string) string { return "Subscription " + subject }
-
-// request sends an empty request and decodes the JSON reply.
-func (l *link) request(ctx context.Context, subject string, reply any) error {
-	inbox := l.inbox + strconv.FormatUint(l.serial.Add(1), 36)
-	answered, denied := make(chan *nats.Msg, 1), make(chan error, 1)
-	defer l.replies.listen(inbox, answered)()
-	defer l.denials.listen(toPublish(subject), denied)()
-	for wait := firstResend; ; wait *= 2 {
-		// A closed connection is reported through life, with its cause.
-		if err := l.conn.PublishRequest(subject, inbox, nil); err != nil && !errors.Is(err, nats.ErrConnectionClosed) {
-			return fmt.Errorf("%w: %w", scalers.ErrDisconnected, err)
-		}
-		select {
-		case m := <-answered:
-			return decode(m, reply)
-		case err := <-denied:
-			return err
-		case <-l.life.Done():
-			return context.Cause(l.life)
-		case <-ctx.Done():
-			return fmt.Errorf("no answer on %s: %w", subject, context.Cause(ctx))
-		case <-time.After(wait):
-		}
-	}
-}
-
-func decode(m *nats.Msg, reply any) error {
-	if len(m.Data) == 0 && m.Header.Get("Status") == "503" {
-		return nats.ErrNoResponders
-	}
-	if err := json.Unmarshal(m.Data, reply); err != nil {
-		return fmt.Errorf("malformed reply: %w", err)
-	}
-	return nil
-}
 
 // A board passes values to whoever listens for their key.
 type board[T any] struct {

@@ -123,13 +123,17 @@ func (w *watcher) awaitNudge(ctx context.Context, subjects []string) error {
 
 // check wakes the server if a read would tell it something new, a failure included.
 func (w *watcher) check(ctx context.Context) (woke bool) {
-	var info *consumerInfo
 	before := w.source.previous()
-	err := w.inTurn(ctx, func(ctx context.Context) (err error) {
-		info, err = w.link.consumerInfo(ctx, w.source)
-		return err
+	err := w.inTurn(ctx, func(ctx context.Context) error {
+		for info, err := range w.link.consumerInfos(ctx, w.source) {
+			// A starting member's blank answer may come first each time, and hide the leader's.
+			if woke = err != nil || moved(before, info); woke || !info.placeholder(before) {
+				break
+			}
+		}
+		return nil
 	})
-	if ctx.Err() != nil || err == nil && !moved(before, info) {
+	if ctx.Err() != nil || err == nil && !woke {
 		return false
 	}
 	w.wake()

@@ -86,17 +86,28 @@ type frameGuard struct {
 	net.Conn
 	from io.Reader
 
-	line         []byte
-	payload      int // bytes still to come
-	afterPayload bool
+	line          []byte
+	size, payload int // of the last message, and its bytes still to come
+	afterPayload  bool
+	memory        scalers.Reply
 }
 
 func (g *frameGuard) Read(p []byte) (int, error) {
 	n, err := g.from.Read(p)
-	if bad := g.scan(p[:n]); bad != nil {
+	bad := g.scan(p[:n])
+	// The library sets aside a whole message as soon as one outlasts a read.
+	if g.memory.Release(); bad == nil && err == nil && g.payload > 0 {
+		bad = g.memory.Grow(g.size)
+	}
+	if bad != nil {
 		return 0, bad
 	}
 	return n, err
+}
+
+func (g *frameGuard) Close() error {
+	defer g.memory.Release()
+	return g.Conn.Close()
 }
 
 func (g *frameGuard) scan(data []byte) error {
@@ -135,6 +146,6 @@ func (g *frameGuard) endLine() error {
 	if size > scalers.MaxReplyBytes {
 		return fmt.Errorf("the server announced a message of %d bytes, and the limit is %d", size, scalers.MaxReplyBytes)
 	}
-	g.payload = int(size)
+	g.size, g.payload = int(size), int(size)
 	return nil
 }

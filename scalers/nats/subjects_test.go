@@ -24,8 +24,8 @@ func TestIntersectAgreesWithTheServer(t *testing.T) {
 	for range 20_000 {
 		a, b, subject := draw("x", "y", "*", ">"), draw("x", "y", "*", ">"), draw("x", "y")
 		both, ok := intersect(a, b)
-		require.Equal(t, server.SubjectMatchesFilter(subject, a) && server.SubjectMatchesFilter(subject, b),
-			ok && server.SubjectMatchesFilter(subject, both), "%s and %s gave %s, for %s", a, b, both, subject)
+		require.Equal(t, server.SubjectsCollide(subject, a) && server.SubjectsCollide(subject, b),
+			ok && server.SubjectsCollide(subject, both), "%s and %s gave %s, for %s", a, b, both, subject)
 	}
 }
 
