@@ -38,6 +38,8 @@ type Harness struct {
 	// InOrder says that the broker answers all of a client's requests in order, so that
 	// no backlog can be slow alone. The 300 are then ordinary queues.
 	InOrder bool
+	// NoTotals says that the broker is a release too old to give the totals behind Trigger.Rates.
+	NoTotals bool
 	// Flood returns the keys of a backlog whose reply is well formed and endless, or
 	// the costliest to decode. It may be nil, as the suite also sends floods of its own to At.
 	Flood func(t *testing.T) map[string]string

@@ -59,7 +59,7 @@ func (h Harness) counts(t *testing.T) {
 	awaitBacklog(t, p, 0)
 	queue.Add(t, 7)
 	sample := awaitBacklog(t, p, 7)
-	if p.Parsed.Rates {
+	if p.Parsed.Rates && !h.NoTotals {
 		assert.True(t, sample.Arrived.Known || sample.Finished.Known || sample.ArrivalRate.Known,
 			"the trigger promises rates, so its samples need a total or a rate")
 	}
