@@ -161,3 +161,32 @@ func FuzzParse(f *testing.F) {
 		assert.False(t, parsed.Connection.(connection).Identity)
 	})
 }
+
+func TestNoPrivateValueIsQuotedWhateverItsKey(t *testing.T) {
+	for _, key := range []string{"operation", "window", "exact", "lagThreshold", "database", "tls"} {
+		for _, in := range []scalers.Input{
+			{Metadata: with(keys{key + "FromEnv": "hunter2"})},
+			{Metadata: with(nil), Auth: keys{key: "hunter2"}},
+			{Metadata: keys{"queue": "jobs"}, Named: keys{"servers": "a:1", key + "FromEnv": "hunter2"}},
+		} {
+			_, err := scaler.Parse(in)
+			require.ErrorContains(t, err, key+": ")
+			assert.NotContains(t, err.Error(), "hunter2")
+		}
+	}
+	parsed, err := scaler.Parse(scalers.Input{Metadata: keys{"serversFromEnv": "me:hunter2@a:1", "queue": "jobs", "operationFromEnv": "max"}})
+	require.NoError(t, err)
+	assert.EqualError(t, scalers.Redact(errors.New("max of jobs: lookup hunter2"), parsed.Secrets), "max of jobs: lookup [hidden]")
+}
+
+func TestMistakesNameTheirKeys(t *testing.T) {
+	_, err := scaler.Parse(scalers.Input{Metadata: keys{"servers": "a:1", "window": "soon"}})
+	var named []string
+	for _, mistake := range scalers.Mistakes(err) {
+		keyErr, ok := errors.AsType[*scalers.KeyError](mistake)
+		require.True(t, ok)
+		named = append(named, keyErr.Keys...)
+	}
+	assert.Equal(t, []string{"queue", "window"}, named)
+	assert.EqualError(t, scalers.KeyErrorf("a,b,c", "clash").Also("d"), "a, b and c: clash")
+}

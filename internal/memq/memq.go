@@ -36,6 +36,7 @@ type Broker struct {
 	password string
 	fault    error
 	hook     func()
+	onParse  func()
 	wakes    map[*func()]string
 	counts   Counts
 }
@@ -107,6 +108,13 @@ func (b *Broker) OnRequest(hook func()) {
 	b.hook = hook
 }
 
+// OnParse has every parse of a trigger for this broker call hook.
+func (b *Broker) OnParse(hook func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.onParse = hook
+}
+
 // SetPassword changes the password that requests must carry.
 func (b *Broker) SetPassword(password string) {
 	b.mu.Lock()
@@ -130,6 +138,19 @@ type connection struct {
 	Address  string         `key:"address,required"`
 	Password scalers.Secret `key:"password"`
 	Style    string         `key:"style" default:"plain" enum:"plain,batch,push"`
+}
+
+func (c connection) Validate() error {
+	if found, ok := brokers.Load(c.Address); ok {
+		b := found.(*Broker)
+		b.mu.Lock()
+		hook := b.onParse
+		b.mu.Unlock()
+		if hook != nil {
+			hook()
+		}
+	}
+	return nil
 }
 
 func (c connection) Connect(context.Context, *slog.Logger) (scalers.Client, error) {

@@ -104,3 +104,22 @@ func TestWhatWasLearnedOutlastsNewCredentialsAndTheirAbsence(t *testing.T) {
 		assert.InDelta(t, 10, f.arrivalRate(ref), 0.5)
 	})
 }
+
+func TestASlowParseHoldsUpNoSample(t *testing.T) {
+	v := &vault{keys: map[string]string{"password": memq.Password}}
+	run(t, func(a *triggers.Access, _ *triggers.Limits) { a.Authentications = v }, func(t *testing.T, f fixture) {
+		f.Set("q", 1)
+		rotating, other := f.ref("owner", "q", "password", "", "triggerAuthentication", "login"), f.ref("other", "q")
+		f.value(rotating)
+		f.value(other)
+
+		parsed := make(chan struct{})
+		defer close(parsed)
+		f.OnParse(func() { <-parsed })
+		v.set(map[string]string{"password": memq.Password + "\n"})
+		go func() { _, _ = f.Specs(t.Context(), rotating) }()
+		f.Set("q", 2)
+		sleep(4900 * time.Millisecond)
+		assert.EqualValues(t, 2, f.Statuses()[1].Sample.Waiting)
+	})
+}
