@@ -25,7 +25,8 @@ type Validator interface {
 // A Config is a struct of the keys that say what to measure and how to scale.
 type Config[C Connection] interface {
 	// Trigger checks the keys against each other and describes the trigger.
-	// It does no I/O, and joins all mistakes, each a KeyError, with errors.Join.
+	// It does no I/O, and joins all mistakes, each a KeyError, with errors.Join. It may
+	// return the Trigger beside them, so that the HPA has the true metrics meanwhile.
 	Trigger(conn C) (Trigger, error)
 }
 

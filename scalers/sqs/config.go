@@ -37,17 +37,18 @@ func (c config) Trigger(conn connection) (scalers.Trigger, error) {
 	if err == nil {
 		q.name = path.Base(parsed.Path)
 	}
-	if !queueName.MatchString(q.name) {
-		return scalers.Trigger{}, scalers.KeyErrorf("queueURL", "must be a queue's name, or a URL that ends with it, such as https://sqs.eu-west-1.amazonaws.com/123456789012/jobs")
-	}
-	// The request goes to awsRegion, where a queue of the same name may exist.
-	if match := regionHost.FindStringSubmatch(parsed.Hostname()); match != nil && match[1] != conn.Region && conn.Endpoint == "" {
-		return scalers.Trigger{}, scalers.KeyErrorf("queueURL", "is in %s, but awsRegion is %s", match[1], conn.Region).Also("awsRegion,awsEndpoint")
-	}
-	return scalers.Trigger{
+	trigger := scalers.Trigger{
 		Source:        q,
 		Metrics:       []scalers.Metric{{Name: "sqs-messages", Target: c.Target, Activation: c.Activation}},
 		NoRatesReason: "SQS tells no totals or rates",
 		OnDemand:      true,
-	}, nil
+	}
+	if !queueName.MatchString(q.name) {
+		return trigger, scalers.KeyErrorf("queueURL", "must be a queue's name, or a URL that ends with it, such as https://sqs.eu-west-1.amazonaws.com/123456789012/jobs")
+	}
+	// The request goes to awsRegion, where a queue of the same name may exist.
+	if match := regionHost.FindStringSubmatch(parsed.Hostname()); match != nil && match[1] != conn.Region && conn.Endpoint == "" {
+		return trigger, scalers.KeyErrorf("queueURL", "is in %s, but awsRegion is %s", match[1], conn.Region).Also("awsRegion,awsEndpoint")
+	}
+	return trigger, nil
 }
