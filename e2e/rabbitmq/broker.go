@@ -8,9 +8,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -34,6 +37,9 @@ type Broker struct {
 	CA   *harness.CA
 	// The listeners, each as host:port.
 	AMQP, AMQPS, HTTP, HTTPS string
+
+	prefix string
+	env    []string
 }
 
 // Options changes a node from RabbitMQ's defaults.
@@ -52,6 +58,24 @@ func Start(t testing.TB, options Options) *Broker {
 	return b
 }
 
+// PairedAddrs reserves a loopback address for AMQP and one for the management API, whose
+// port is 10,000 higher as in RabbitMQ's defaults. That is where an AMQP trigger looks for it.
+func PairedAddrs(t testing.TB) (amqp, management string) {
+	t.Helper()
+	for {
+		// The lower port is below all that the harness hands out, so the higher one reserves both.
+		port := harness.Port(t)
+		amqp, management = fmt.Sprint("127.0.0.1:", port-10000), fmt.Sprint("127.0.0.1:", port)
+		if port >= 30000 {
+			continue
+		}
+		if trial, err := net.Listen("tcp", amqp); err == nil {
+			require.NoError(t, trial.Close())
+			return amqp, management
+		}
+	}
+}
+
 // A site is what the nodes of a cluster share.
 type site struct {
 	prefix, epmdPort, cookie string
@@ -60,7 +84,11 @@ type site struct {
 
 func newSite(t testing.TB) site {
 	t.Helper()
-	s := site{prefix: harness.Conda(t, "rabbitmq-server=4.2.5"), epmdPort: strconv.Itoa(harness.Port(t)), cookie: rand.Text(), ca: harness.NewCA(t)}
+	version := "4.2.5"
+	if harness.Oldest() {
+		version = "3.10.8"
+	}
+	s := site{prefix: harness.Conda(t, "rabbitmq-server="+version), epmdPort: strconv.Itoa(harness.Port(t)), cookie: rand.Text(), ca: harness.NewCA(t)}
 	// Erlang would otherwise leave a port mapper of its own running.
 	harness.Start(t, harness.Command{
 		Path: filepath.Join(s.prefix, "bin", "epmd"), Args: []string{"-address", "127.0.0.1", "-port", s.epmdPort},
@@ -72,9 +100,10 @@ func newSite(t testing.TB) site {
 func (s site) launch(t testing.TB, name string, options Options) *Broker {
 	t.Helper()
 	dir := filepath.Dir(harness.WriteFile(t, ".erlang.cookie", s.cookie))
-	b := &Broker{Name: name, CA: s.ca, AMQP: harness.Addr(t), AMQPS: harness.Addr(t)}
-	httpPort, httpsPort := harness.Port(t), harness.Port(t)
-	b.HTTP, b.HTTPS = fmt.Sprint("127.0.0.1:", httpPort), fmt.Sprint("127.0.0.1:", httpsPort)
+	b := &Broker{Name: name, CA: s.ca, prefix: s.prefix}
+	b.AMQP, b.HTTP = PairedAddrs(t)
+	b.AMQPS, b.HTTPS = PairedAddrs(t)
+	httpPort, httpsPort := netip.MustParseAddrPort(b.HTTP).Port(), netip.MustParseAddrPort(b.HTTPS).Port()
 	cert := b.CA.Issue(t, "broker")
 	erlang := "-noinput -start_epmd false +S 1:1 +SDcpu 1:1 +sbwt none +sbwtdcpu none +sbwtdio none"
 	if options.Interval > 0 {
@@ -105,20 +134,21 @@ log.console.level = warning
 log.file = false
 `, b.AMQP, b.AMQPS, httpPort, httpsPort, b.CA.CertFile, cert.CertFile, cert.KeyFile, User, Password)
 
+	b.env = []string{
+		"PATH=" + filepath.Join(s.prefix, "bin") + ":/usr/bin:/bin", "HOME=" + dir, "LANG=C.UTF-8",
+		"RABBITMQ_CONFIG_FILE=" + harness.WriteFile(t, "rabbitmq.conf", config),
+		"RABBITMQ_ENABLED_PLUGINS_FILE=" + harness.WriteFile(t, "plugins", "[rabbitmq_management,rabbitmq_auth_mechanism_ssl]."),
+		"RABBITMQ_MNESIA_BASE=" + dir, "RABBITMQ_LOG_BASE=" + dir, "RABBITMQ_NODENAME=" + name,
+		fmt.Sprint("RABBITMQ_DIST_PORT=", harness.Port(t)), "ERL_EPMD_PORT=" + s.epmdPort, "ERL_EPMD_ADDRESS=127.0.0.1",
+		// With input allowed, the script becomes the node, and does not run it as a child.
+		"RABBITMQ_ALLOW_INPUT=1",
+		"RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=" + erlang,
+	}
 	b.Process = harness.Start(t, harness.Command{
 		Name: name,
 		Path: filepath.Join(s.prefix, "lib", "rabbitmq", "sbin", "rabbitmq-server"),
 		Dir:  dir,
-		Env: []string{
-			"PATH=" + filepath.Join(s.prefix, "bin") + ":/usr/bin:/bin", "HOME=" + dir, "LANG=C.UTF-8",
-			"RABBITMQ_CONFIG_FILE=" + harness.WriteFile(t, "rabbitmq.conf", config),
-			"RABBITMQ_ENABLED_PLUGINS_FILE=" + harness.WriteFile(t, "plugins", "[rabbitmq_management,rabbitmq_auth_mechanism_ssl]."),
-			"RABBITMQ_MNESIA_BASE=" + dir, "RABBITMQ_LOG_BASE=" + dir, "RABBITMQ_NODENAME=" + name,
-			fmt.Sprint("RABBITMQ_DIST_PORT=", harness.Port(t)), "ERL_EPMD_PORT=" + s.epmdPort, "ERL_EPMD_ADDRESS=127.0.0.1",
-			// With input allowed, the script becomes the node, and does not run it as a child.
-			"RABBITMQ_ALLOW_INPUT=1",
-			"RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=" + erlang,
-		},
+		Env:  b.env,
 	})
 	return b
 }
@@ -129,6 +159,15 @@ func (b *Broker) AwaitReady(t testing.TB) {
 	b.AwaitPort(t, b.AMQP)
 	b.AwaitPort(t, b.AMQPS)
 	b.Await(t, "the management API", func() error { return b.Get("whoami", nil) })
+}
+
+// Eval runs Erlang expressions on the node, for faults that no API causes.
+func (b *Broker) Eval(t testing.TB, expressions string) {
+	t.Helper()
+	harness.Run(t, harness.Command{
+		Path: filepath.Join(b.prefix, "lib", "rabbitmq", "sbin", "rabbitmqctl"), Args: []string{"-n", b.Name, "eval", expressions},
+		Env: slices.Concat(b.env, []string{"RABBITMQ_CTL_ERL_ARGS=-start_epmd false +S 1:1 +sbwt none -kernel inet_dist_use_interface {127,0,0,1}"}),
+	})
 }
 
 // Call sends the administrator's request for an escaped path under /api.

@@ -57,15 +57,22 @@ func TestScaler(t *testing.T) {
 	// Shorter intervals only make the waits shorter; TestStatisticsOff keeps the real ones.
 	broker := Start(t, Options{Interval: time.Second})
 	for name, scenario := range map[string]func(*testing.T, *Broker){
-		"conformance":          conformance,
-		"unacknowledged":       unacknowledged,
-		"names":                awkwardNames,
-		"patterns":             patterns,
-		"single active":        singleActive,
-		"deleted queue":        deletedQueue,
-		"rates":                rates,
-		"TLS and certificates": tlsLogins,
-		"least privilege":      leastPrivilege,
+		"conformance":            conformance,
+		"unacknowledged":         unacknowledged,
+		"names":                  awkwardNames,
+		"patterns":               patterns,
+		"single active":          singleActive,
+		"deleted queue":          deletedQueue,
+		"rates":                  rates,
+		"TLS and certificates":   tlsLogins,
+		"least privilege":        leastPrivilege,
+		"management beside AMQP": managementBesideAMQP,
+		"logins stay put":        loginsStayPut,
+		"management outage":      managementOutage,
+		"self-deleting queues":   selfDeleting,
+		"streams":                streams,
+		"distance":               distance,
+		"a stuck neighbour":      stuckNeighbour,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -83,24 +90,53 @@ func conformance(t *testing.T, b *Broker) {
 			t.Parallel()
 			v := b.NewVhost(t)
 			host := URL(c.scheme, c.listener, v.Name)
+			newQueue := func(t *testing.T, k keys) scalertest.Queue {
+				name, own := rand.Text(), b.Vhost(t, v.Name) // a channel takes one call at a time
+				own.Declare(t, name, c.kind)
+				k["queueName"] = name
+				published := 0
+				return scalertest.Queue{Keys: k, Add: func(t *testing.T, n int) {
+					own.Publish(t, name, n)
+					// The suite compares the count of arrivals, which the statistics give later than the length.
+					published += n
+					awaitPublished(t, b, v, name, published)
+				}}
+			}
+			stuck := stuckQueues(b, v, 300)
 			scalertest.Run(t, scalertest.Harness{
-				Scaler: scaler,
-				NewQueue: func(t *testing.T) scalertest.Queue {
-					name := rand.Text()
-					v.Declare(t, name, c.kind)
-					return scalertest.Queue{
-						Keys: keys{"host": host, "queueName": name, "timeout": "1m"},
-						Add:  func(t *testing.T, n int) { v.Publish(t, name, n) },
+				Scaler:   scaler,
+				NewQueue: func(t *testing.T) scalertest.Queue { return newQueue(t, keys{"host": host, "timeout": "1m"}) },
+				Distant: func(t *testing.T, relay func(string) string) scalertest.Queue {
+					k := keys{"host": URL("https", relay(b.HTTPS), v.Name), "ca": b.CA.CertPEM}
+					if c.scheme == "amqp" {
+						k["host"], k["managementHost"] = URL("amqps", relay(b.AMQPS), v.Name), k["host"]
 					}
+					return newQueue(t, k)
 				},
+				Slow:    func(t *testing.T) keys { return keys{"host": host, "queueName": stuck(t)} },
 				Missing: func(*testing.T) keys { return keys{"host": host, "queueName": "missing"} },
-				At:      func(address string) keys { return keys{"host": URL(c.scheme, address, "/"), "queueName": "q"} },
+				At: func(address string) keys {
+					return keys{"host": URL(c.scheme, address, "/"), "queueName": "q", "managementHost": "none"}
+				},
 				BadLogin: func(*testing.T) keys {
 					return keys{"host": host, "queueName": "q", "username": User, "password": "not-the-password", "timeout": "1m"}
 				},
 			})
 		})
 	}
+}
+
+func awaitPublished(t *testing.T, b *Broker, v *Vhost, queue string, want int) {
+	b.Await(t, "the count of messages published", func() error {
+		var q struct {
+			Stats struct{ Publish int } `json:"message_stats"`
+		}
+		err := b.Get("queues/"+v.Name+"/"+queue, &q)
+		if err == nil && q.Stats.Publish != want {
+			err = fmt.Errorf("it is %d", q.Stats.Publish)
+		}
+		return err
+	})
 }
 
 func unacknowledged(t *testing.T, b *Broker) {
@@ -114,7 +150,7 @@ func unacknowledged(t *testing.T, b *Broker) {
 		assert.InDelta(t, 50, answer.Value, 0)
 		assert.True(t, answer.Active)
 		awaitValue(t, keys{"host": v.HTTP, "queueName": name, "excludeUnacknowledged": "true"}, 0)
-		assert.False(t, awaitValue(t, keys{"host": v.AMQP, "queueName": name}, 0).Sample.InFlight.Known)
+		assert.False(t, awaitValue(t, keys{"host": v.AMQP, "queueName": name, "managementHost": "none"}, 0).Sample.InFlight.Known)
 	}
 }
 
@@ -274,6 +310,8 @@ func TestStatisticsOff(t *testing.T) {
 	awaitError(t, scalertest.NewProbe(t, scaler, keys{"host": v.HTTP, "queueName": "classic", "mode": "MessageRate", "value": "1"}), "statistics are turned off")
 
 	client := harness.Dial(t, harness.Serve(t).Addr)
+	selfDeleting(t, b)
+
 	direct := scalertest.NewProbe(t, scaler, keys{"host": v.HTTP, "queueName": "quorum"})
 	// Through a crash and a restart, each answer is the whole backlog or an error.
 	check := func() error {

@@ -2,6 +2,7 @@ package rabbitmq
 
 import (
 	"cmp"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/url"
@@ -22,6 +23,20 @@ type address struct {
 
 func (a address) isHTTP() bool { return strings.HasPrefix(a.base.Scheme, "http") }
 func (a address) isTLS() bool  { return strings.HasSuffix(a.base.Scheme, "s") }
+
+func (a address) amqpPort() string {
+	if a.isTLS() {
+		return cmp.Or(a.base.Port(), "5671")
+	}
+	return cmp.Or(a.base.Port(), "5672")
+}
+
+// named returns config with the name that an AMQP URL's certificate must have.
+func (a address) named(config *tls.Config) *tls.Config {
+	config = config.Clone()
+	config.ServerName = cmp.Or(a.params.Get("server_name_indication"), a.base.Hostname())
+	return config
+}
 
 // parseAddress never quotes the URL, since any part of a malformed one may be a password.
 func parseAddress(text scalers.Secret) (address, error) {

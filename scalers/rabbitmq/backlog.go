@@ -23,72 +23,95 @@ var errNoRates = errors.New("the broker has no statistics for it yet")
 type view struct {
 	// now is when the read began.
 	now time.Time
-	// counts has the queues' lengths. It is the statistics when nothing fresher came.
+	// counts has the queues' lengths. It is empty while late is the listing that has not come.
 	counts *listing
+	late   *fetch[*listing]
 	// stats is nil when statsErr says why.
 	stats    *listing
 	statsErr error
-	// ready holds fresher counts of ready messages, from AMQP.
-	ready map[string]float64
 }
 
 func (v view) age(l *listing) time.Duration { return max(v.now.Sub(l.at), 0) }
 
+// provesMissing reports whether a queue that counts lacks does not exist.
+func (v view) provesMissing(name string) bool {
+	return !v.counts.whole || v.late == nil && v.stats != nil && !v.stats.mayOmit() && v.stats.queue(name) == nil
+}
+
 // A reading is one queue's figures.
 type reading struct {
-	name           string
+	*queue
 	ready, unacked float64
-	delay          time.Duration
-	singleActive   bool
-	consumers      *int
+	// at is when the figures were asked for, and delay how old they were at the read.
+	at        time.Time
+	delay     time.Duration
+	fromStats bool
+	// suspect says that the queue shows signs of a recent change of leader.
+	suspect bool
+	// expiresByPolicy is known unless policy names one to look up.
+	expiresByPolicy bool
+	policy          string
+	consumers       *int
 	// stats is nil when the rates are unknown.
 	stats *messageStats
 }
 
-func (v view) read(name string) (reading, error) {
-	q, inStats := v.counts.queue(name), v.stats.queue(name)
+// read takes a queue's length from l, and the rest from the statistics.
+func (v view) read(l *listing, name string) (reading, error) {
+	q, inStats := l.queue(name), v.stats.queue(name)
 	if q == nil {
 		return reading{}, errNotFound
 	}
 	if err := q.check(); err != nil {
 		return reading{}, err
 	}
-	r := reading{name: name, singleActive: q.Arguments.value.SingleActive, delay: v.age(v.counts)}
-	switch {
-	case v.counts != v.stats && q.counted():
-		if q.Type == "quorum" {
-			r.delay += statsInterval
-		}
-	case inStats.counted():
-		q, r.delay = inStats, v.age(v.stats)+statsDelay
-	default:
+	if !q.counted() {
 		return reading{}, errors.New("has no message count in the broker's reply")
 	}
-	r.ready, r.unacked = max(*q.Ready.value, v.ready[name]), *q.Unacked.value
+	r := reading{
+		queue: q, ready: *q.Ready.value, unacked: *q.Unacked.value, at: l.at, delay: v.age(l), fromStats: l.isStats,
+		suspect: len(q.Online.value) < len(q.Members.value),
+	}
+	if l.isStats {
+		r.delay += statsDelay
+	} else if q.Type == quorumType {
+		r.delay += statsInterval
+	}
+	effective := q.Effective.value
 	if inStats != nil {
-		r.consumers = inStats.Consumers.value
+		r.consumers, r.suspect = inStats.Consumers.value, r.suspect || inStats.leader() != "" && inStats.leader() != q.home()
+		if inStats.Policy == q.Policy {
+			effective = cmp.Or(effective, inStats.Effective.value)
+		}
 		if v.stats.noRates == nil {
 			r.stats = cmp.Or(inStats.Stats.value, &messageStats{}) // an unused queue has none
 		}
 	}
+	if effective != nil {
+		r.expiresByPolicy = bool(effective.Expires)
+	} else {
+		r.policy = q.Policy.value
+	}
 	return r, nil
 }
 
-// sample combines the named queues, which are the source's queue or its matches.
-func (v view) sample(s *source, names []string) (scalers.Sample, error) {
-	readings := make([]reading, 0, len(names))
-	for _, name := range names {
-		r, err := v.read(name)
-		if s.pattern != nil && errors.Is(err, errStream) {
-			continue
-		} else if err != nil {
-			return scalers.Sample{}, fmt.Errorf("queue %q %w", name, err)
-		}
-		readings = append(readings, r)
+// deletedWhen says when the broker deletes the queue by itself, if it does.
+func (r reading) deletedWhen() string {
+	switch {
+	case r.AutoDelete:
+		return "when its last consumer leaves (auto_delete)"
+	case r.Exclusive:
+		return "when the connection that declared it closes (exclusive)"
+	case bool(r.Arguments.value.Expires):
+		return "once it has gone unused for a time (x-expires)"
+	case r.expiresByPolicy:
+		return "once it has gone unused for a time (a policy's expires)"
 	}
-	if len(readings) == 0 {
-		return scalers.Sample{}, fmt.Errorf("the pattern %q matches no classic or quorum queue", s.name)
-	}
+	return ""
+}
+
+// sample combines the readings of the source's queue, or of its matches.
+func (v view) sample(s *source, readings []reading) (scalers.Sample, error) {
 	sample := count(s, readings)
 	if err := v.addRates(&sample, s, readings); err != nil && s.needsRates {
 		return scalers.Sample{}, fmt.Errorf("the rates of %v are unknown: %w", s, err)
@@ -126,13 +149,16 @@ func count(s *source, readings []reading) scalers.Sample {
 	}
 	allSingle := true
 	for _, r := range readings {
-		sample.Delay, allSingle = max(sample.Delay, r.delay), allSingle && r.singleActive
+		sample.Delay, allSingle = max(sample.Delay, r.delay), allSingle && r.Arguments.value.SingleActive
+		if when := r.deletedWhen(); when != "" && sample.KeepAwake == "" {
+			sample.KeepAwake = fmt.Sprintf("RabbitMQ deletes the queue %q %s, and then drops what is sent to it", r.Name, when)
+		}
 		if r.consumers != nil {
 			// A replica that serves several queues is a consumer of each.
 			sample.Consumers = scalers.Known(max(sample.Consumers.Value, *r.consumers))
 		}
 		if s.pattern != nil {
-			sample.Partitions = append(sample.Partitions, scalers.Partition{Name: r.name, Backlog: backlog(r)})
+			sample.Partitions = append(sample.Partitions, scalers.Partition{Name: r.Name, Backlog: backlog(r)})
 		}
 	}
 	if allSingle {

@@ -1,10 +1,8 @@
 package rabbitmq
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"log/slog"
 	"maps"
 	"sync"
 	"sync/atomic"
@@ -18,7 +16,9 @@ const (
 	// further reads. statsKept is how long they stand in for newer ones that are late.
 	statsReuse = 4 * time.Second
 	statsKept  = 15 * time.Second
-	// patience is how long a read waits for one of its two requests when the other has an answer.
+	// settingsReuse is how long the broker's settings and policies serve.
+	settingsReuse = time.Minute
+	// patience is how long a read waits for one request when another may have an answer.
 	patience = time.Second
 
 	// Up to fewQueues are asked for by name. So are up to someQueues where that costs
@@ -27,10 +27,20 @@ const (
 	// listedPerSecond bounds how many queues a second listings make the broker visit,
 	// as far as statsReuse allows.
 	listedPerSecond = 2000
+	// A virtual host of more than largeVhost queues is not listed for the sake of a
+	// few, for spareFor, if the statistics can give their lengths.
+	largeVhost = 500
+	spareFor   = 10 * time.Minute
+
+	// Queues that a listing left out are asked by name, promptAsks at once, and slowAsks
+	// more that did not answer the last time. Together they leave sockets for the listings.
+	promptAsks, slowAsks = 24, 2
 )
 
-// A client reads one virtual host through the management API. Each read joins two
-// requests: one for fresh lengths, and one for the statistics.
+// A pace is how old a batch allows the answers to its two kinds of request to be.
+type pace struct{ counts, stats time.Duration }
+
+// A client shares the requests to the management API for one virtual host.
 type client struct {
 	api  *management
 	side *sideLink
@@ -39,8 +49,13 @@ type client struct {
 	end  context.CancelFunc
 
 	keepsRates feed[bool]
-	// size is the number of queues in the last listing.
-	size atomic.Int64
+	expiring   feed[map[string]bool]
+	roster     feed[*listing]
+	// size is the number of queues in the last listing, and listingTook its duration.
+	size, listingTook atomic.Int64
+	// costlyAt is when a listing last proved large or slow.
+	costlyAt           atomic.Pointer[time.Time]
+	promptAsk, slowAsk chan struct{}
 
 	mu     sync.Mutex
 	scopes map[string]*scope
@@ -50,23 +65,22 @@ type client struct {
 type scope struct {
 	used          time.Time
 	counts, stats feed[*listing]
+	// slow says that the queue did not answer when it was last asked apart from a listing.
+	slow atomic.Bool
 }
 
-// A round is the two requests behind a read.
-type round struct{ counts, stats *fetch[*listing] }
-
-func newClient(api *management, r route, log *slog.Logger) *client {
-	c := &client{api: api, scopes: map[string]*scope{}}
-	c.life, c.end = context.WithCancel(context.Background())
-	if r.side != nil {
-		c.side = &sideLink{life: c.life, address: *r.side, tls: r.tls, log: log}
+func newClient(parent context.Context, api *management) *client {
+	c := &client{
+		api: api, scopes: map[string]*scope{},
+		promptAsk: make(chan struct{}, promptAsks), slowAsk: make(chan struct{}, slowAsks),
 	}
+	c.life, c.end = context.WithCancel(parent)
+	context.AfterFunc(c.life, api.http.CloseIdleConnections)
 	return c
 }
 
 func (c *client) Close() error {
 	c.end()
-	c.api.http.CloseIdleConnections()
 	return nil
 }
 
@@ -75,16 +89,18 @@ func (c *client) Read(ctx context.Context, s scalers.Source) (scalers.Sample, er
 }
 
 func (c *client) ReadBatch(ctx context.Context, sources []scalers.Source, deliver func(int, scalers.Sample, error)) {
-	rounds := c.start(sources)
-	hurry, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
+	b := c.start(sources, pace{stats: statsReuse})
+	readEach(sources, deliver, func(s *source) (scalers.Sample, error) { return b.sample(ctx, s) })
+}
+
+// readEach reads the sources side by side.
+func readEach(sources []scalers.Source, deliver func(int, scalers.Sample, error), read func(*source) (scalers.Sample, error)) {
 	var readers sync.WaitGroup
 	for i, from := range sources {
-		s := from.(*source)
 		readers.Go(func() {
 			var sample scalers.Sample
 			err := scalers.Guard(func() (err error) {
-				sample, err = c.read(ctx, hurry, s, cmp.Or(rounds[wholeVhost], rounds[s.name]))
+				sample, err = read(from.(*source))
 				return err
 			})
 			deliver(i, sample, err)
@@ -93,109 +109,108 @@ func (c *client) ReadBatch(ctx context.Context, sources []scalers.Source, delive
 	readers.Wait()
 }
 
-// start sends the requests for a batch: one round for the virtual host, or one for each queue.
-func (c *client) start(sources []scalers.Source) map[string]round {
-	names, timeout, size := map[string]bool{}, time.Duration(0), int(c.size.Load())
-	listAll := false
+// start sends the first requests for a batch: a round for the virtual host, or one for each queue.
+func (c *client) start(sources []scalers.Source, p pace) *batch {
+	b := &batch{client: c, began: time.Now(), rounds: map[string]round{}}
+	names, listAll := map[string]bool{}, false
 	for _, from := range sources {
 		s := from.(*source)
-		names[s.name], timeout, listAll = true, max(timeout, s.timeout), listAll || s.pattern != nil
+		names[s.name], b.timeout, listAll = true, max(b.timeout, s.timeout), listAll || s.pattern != nil
 	}
-	if listAll || len(names) > min(max(fewQueues, size/perRequest), someQueues) {
-		names = map[string]bool{wholeVhost: true}
-	}
-
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	maps.DeleteFunc(c.scopes, func(_ string, s *scope) bool { return time.Since(s.used) > statsKept })
-	rounds := map[string]round{}
-	for name := range names {
-		if c.scopes[name] == nil {
-			c.scopes[name] = &scope{}
-		}
-		own := c.scopes[name]
-		own.used = time.Now()
-		var reuse time.Duration
-		if name == wholeVhost && size > listedPerSecond {
-			reuse = min(time.Duration(size)*time.Second/listedPerSecond, statsReuse)
-		}
-		rounds[name] = round{
-			counts: own.counts.refresh(reuse, func() (*listing, error) { return c.counts(timeout, name) }),
-			stats:  own.stats.refresh(statsReuse, func() (*listing, error) { return c.statistics(timeout, name) }),
-		}
+	maps.DeleteFunc(c.scopes, func(_ string, s *scope) bool { return time.Since(s.used) > settingsReuse })
+	c.mu.Unlock()
+
+	b.listing = sync.OnceValue(func() *fetch[*listing] { return c.list(b.timeout, max(p.counts, c.listingReuse())) })
+	if listAll || len(names) > min(max(fewQueues, int(c.size.Load())/perRequest), someQueues) {
+		b.listed = true
+		b.rounds[wholeVhost] = round{b.listing(), c.statistics(b.timeout, wholeVhost, p.stats)}
+		return b
 	}
-	return rounds
+	for name := range names {
+		b.rounds[name] = round{c.count(b.timeout, name, p.counts), c.statistics(b.timeout, name, p.stats)}
+	}
+	return b
 }
 
-func (c *client) counts(timeout time.Duration, name string) (*listing, error) {
-	l, err := c.api.counts(c.life, timeout, name)
-	if err == nil && name == wholeVhost {
-		c.size.Store(int64(len(l.queues)))
+func (c *client) scope(name string) *scope {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.scopes[name] == nil {
+		c.scopes[name] = &scope{}
 	}
-	return l, err
+	c.scopes[name].used = time.Now()
+	return c.scopes[name]
+}
+
+func (c *client) listingReuse() time.Duration {
+	if size := c.size.Load(); size > listedPerSecond {
+		return min(time.Duration(size)*time.Second/listedPerSecond, statsReuse)
+	}
+	return 0
+}
+
+// list asks for every queue's length.
+func (c *client) list(timeout, reuse time.Duration) *fetch[*listing] {
+	return c.scope(wholeVhost).counts.refresh(reuse, func() (*listing, error) {
+		l, err := c.api.counts(c.life, timeout, wholeVhost)
+		if err == nil {
+			c.size.Store(int64(len(l.queues)))
+			c.listingTook.Store(int64(time.Since(l.at)))
+		}
+		if now := time.Now(); err == nil && len(l.queues) > largeVhost || errors.Is(err, errUnread) || errors.Is(err, context.DeadlineExceeded) {
+			c.costlyAt.Store(&now)
+		}
+		return l, err
+	})
+}
+
+func (c *client) listingIsCostly() bool {
+	at := c.costlyAt.Load()
+	return at != nil && time.Since(*at) < spareFor
+}
+
+// count asks for one queue's length. An answer that has none only sends the read
+// elsewhere, so it serves for longer.
+func (c *client) count(timeout time.Duration, name string, reuse time.Duration) *fetch[*listing] {
+	return c.scope(name).counts.renew(func(last *fetch[*listing]) bool {
+		q := last.value.queue(name)
+		return q != nil && (last.age() < reuse || !q.counted() && q.check() == nil && last.age() < settingsReuse)
+	}, func() (*listing, error) { return c.api.counts(c.life, timeout, name) })
+}
+
+// countApart is count for a queue that a listing has not given, which may be many at once.
+func (c *client) countApart(name string) *fetch[*listing] {
+	own := c.scope(name)
+	return own.counts.refresh(statsReuse, func() (*listing, error) {
+		turns := c.promptAsk
+		if own.slow.Load() {
+			turns = c.slowAsk
+		}
+		turns <- struct{}{}
+		defer func() { <-turns }()
+		l, err := c.api.counts(c.life, 2*patience, name)
+		own.slow.Store(errors.Is(err, context.DeadlineExceeded))
+		return l, err
+	})
 }
 
 // statistics also settles whether queues without counters are unused or uncounted.
-func (c *client) statistics(timeout time.Duration, name string) (*listing, error) {
-	l, err := c.api.statistics(c.life, timeout, name)
-	if err != nil {
-		return nil, err
-	}
-	for _, q := range l.queues {
-		if q.Stats.value != nil {
-			return l, nil
+func (c *client) statistics(timeout time.Duration, name string, reuse time.Duration) *fetch[*listing] {
+	return c.scope(name).stats.refresh(reuse, func() (*listing, error) {
+		l, err := c.api.statistics(c.life, timeout, name)
+		if err != nil {
+			return nil, err
 		}
-	}
-	kept, err := c.keepsRates.refresh(time.Minute, func() (bool, error) { return c.api.keepsRates(c.life, timeout) }).wait(c.life)
-	if l.noRates = err; err == nil && !kept {
-		l.noRates = errStatsOff
-	}
-	return l, nil
-}
-
-// read gives one source's sample. hurry ends when patience runs out.
-func (c *client) read(ctx, hurry context.Context, s *source, r round) (scalers.Sample, error) {
-	now := time.Now()
-	counts, err := r.counts.wait(hurry)
-	if errors.Is(err, context.DeadlineExceeded) {
-		// One busy queue holds up the lengths of all. Statistics may stand in where
-		// they show work, but they are too old to show that there is none.
-		if stats, err := r.stats.wait(hurry); err == nil {
-			if sample, err := c.sample(ctx, s, view{now: now, counts: stats, stats: stats}); err == nil && sample.Backlog() > 0 {
-				return sample, nil
+		for _, q := range l.queues {
+			if q.Stats.value != nil {
+				return l, nil
 			}
 		}
-		counts, err = r.counts.wait(ctx)
-	}
-	if err != nil {
-		return scalers.Sample{}, err
-	}
-
-	v := view{now: now, counts: counts}
-	if s.needsRates {
-		hurry = ctx
-	}
-	v.stats, v.statsErr = r.stats.wait(hurry)
-	if old := r.stats.previous; v.statsErr != nil && old != nil && time.Since(old.at) < statsKept {
-		v.stats = old
-	}
-	return c.sample(ctx, s, v)
-}
-
-func (c *client) sample(ctx context.Context, s *source, v view) (scalers.Sample, error) {
-	names := []string{s.name}
-	if s.pattern != nil {
-		var err error
-		names, err = s.pattern.match(v.counts, func() (*listing, error) { return c.api.matching(ctx, s.timeout, s.pattern) })
-		if err != nil {
-			return scalers.Sample{}, err
+		kept, err := c.keepsRates.refresh(settingsReuse, func() (bool, error) { return c.api.keepsRates(c.life, timeout) }).wait(c.life)
+		if l.noRates = err; err == nil && !kept {
+			l.noRates = errStatsOff
 		}
-	}
-	var notes []string
-	if c.side != nil {
-		v.ready, notes = c.side.peek(ctx, v.counts, names)
-	}
-	sample, err := v.sample(s, names)
-	sample.Notes = append(sample.Notes, notes...)
-	return sample, err
+		return l, nil
+	})
 }

@@ -1,11 +1,11 @@
 package rabbitmq
 
 import (
-	"context"
 	"fmt"
 	"log/slog"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -143,7 +143,7 @@ func TestTooManyMatches(t *testing.T) {
 	}
 	p, err := newPattern(".", 1)
 	require.NoError(t, err)
-	_, err = p.match(newListing(time.Time{}, queues), nil)
+	_, err = p.match(newListing(time.Time{}, queues), &listing{}, nil)
 	assert.ErrorContains(t, err, "over the limit")
 }
 
@@ -180,38 +180,6 @@ func TestSlowStatisticsDoNotHoldUpALength(t *testing.T) {
 	assert.False(t, answer.Sample.Arrived.Known)
 }
 
-func TestStatisticsStandInOnlyToShowWork(t *testing.T) {
-	t.Parallel()
-	f := startFake(t)
-	f.set("busy", 3, 0)
-	f.set("idle", 0, 0)
-	f.hold(true)
-	busy := scalertest.NewProbe(t, scaler, f.trigger("busy", regex))
-	c, err := busy.Client(t.Context())
-	require.NoError(t, err)
-	read := func(source scalers.Source) (scalers.Sample, error) {
-		ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
-		defer cancel()
-		return c.Read(ctx, source)
-	}
-	require.EventuallyWithT(t, func(c *assert.CollectT) {
-		sample, err := read(busy.Parsed.Source)
-		require.NoError(c, err)
-		assert.InDelta(c, 3, sample.Waiting, 0)
-		assert.GreaterOrEqual(c, sample.Delay, statsDelay)
-	}, time.Minute, time.Millisecond)
-	_, err = read(scalertest.NewProbe(t, scaler, f.trigger("idle", regex)).Parsed.Source)
-	require.ErrorIs(t, err, context.DeadlineExceeded)
-
-	waiting := 0
-	for _, r := range f.taken() {
-		if asksForCounts(r) {
-			waiting++
-		}
-	}
-	assert.Equal(t, 1, waiting, "requests do not pile up on a slow broker")
-}
-
 func TestAQuorumQueueIsReadWithoutItsAMQPLink(t *testing.T) {
 	f := startFake(t)
 	f.set("q", 0, 0, object{"type": "quorum"})
@@ -239,4 +207,41 @@ func TestTokenLogins(t *testing.T) {
 		require.NoError(t, c.Close())
 		assert.Equal(t, want, f.taken()[0].Header.Get("Authorization"))
 	}
+}
+
+func TestQueuesThatTheBrokerDeletesKeepAReplica(t *testing.T) {
+	f := startFake(t)
+	f.change(func() {
+		f.policies = []object{{"name": "brief", "definition": object{"expires": 1}}, {"name": "capped", "definition": object{"max-length": 1}}}
+		f.statistics["operator"] = object{"effective_policy_definition": object{"expires": 1}}
+	})
+	for name, fields := range map[string]object{
+		"auto": {"auto_delete": true}, "exclusive": {"exclusive": true}, "argument": {"arguments": object{"x-expires": 1}},
+		"policy": {"policy": "brief"}, "operator": nil, "lasting": {"policy": "capped"},
+	} {
+		f.set(name, 0, 0, fields)
+		assert.Equal(t, name != "lasting", f.mustRead(t, name).Replicas == 1, name)
+	}
+}
+
+func TestAnOldBrokerGivesLengthsOnlyInItsListing(t *testing.T) {
+	f := startFake(t)
+	f.set("q", 7, 0)
+	f.change(func() {
+		f.intercept = func(w http.ResponseWriter, r *http.Request) bool {
+			byName := strings.HasSuffix(r.URL.Path, "/q")
+			if byName {
+				fmt.Fprint(w, `{"name":"q","type":"classic","state":"live"}`)
+			}
+			return byName
+		}
+	})
+	assert.InDelta(t, 7, f.mustRead(t, "q").Value, 0)
+}
+
+func TestDecodingStopsAtTheLimit(t *testing.T) {
+	f := startFake(t)
+	f.flood()
+	_, err := f.read(t, "q", regex)
+	assert.ErrorContains(t, err, "more than the limit")
 }

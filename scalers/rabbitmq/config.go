@@ -39,7 +39,19 @@ type source struct {
 	needsRates bool
 	timeout    time.Duration
 
-	totals totals
+	totals  totals
+	history history
+	// These serve a source that is read over AMQP.
+	shown       shown
+	description feed[*queue]
+}
+
+// backlog is what the source counts of a queue, and 0 if that has no length.
+func (s *source) backlog(q *queue) float64 {
+	if q.counted() && s.readyOnly {
+		return *q.Ready.value
+	}
+	return q.total()
 }
 
 func (s *source) String() string {

@@ -34,6 +34,20 @@ func TestAddresses(t *testing.T) {
 	}
 }
 
+func TestWhereTheManagementAPIIsLookedFor(t *testing.T) {
+	for host, want := range map[scalers.Secret][]string{
+		"amqp://u:p@h/v":    {"http://h:15672", "https://h:15671"},
+		"amqps://h":         {"https://h:15671", "https://h:443", "https://h:15672"},
+		"amqps://h:5672":    {"https://h:15672"},
+		"amqp://[::1]:5673": {"http://[::1]:15673"},
+		"amqp://h:60000":    nil,
+	} {
+		at, err := parseAddress(host)
+		require.NoError(t, err)
+		assert.Equal(t, want, managementURLs(at), host.Reveal())
+	}
+}
+
 func FuzzAddress(f *testing.F) {
 	f.Add("https://u:p@h:1/a/b%2F")
 	f.Add("amqp://h/v?auth_mechanism=external")
@@ -83,6 +97,10 @@ func TestMistakes(t *testing.T) {
 		{keys{"host": "amqp://h", "oauthTokenURI": "http://idp", "clientID": "app"}, "need the management API"},
 		{keys{"host": "amqp://h", "amqpHost": "amqp://h"}, "amqpHost: is an amqp"},
 		{keys{"amqpHost": "amqp://h/other"}, "another virtual host"},
+		{keys{"managementHost": "http://u:hunter2@h"}, "beside an amqp"},
+		{keys{"host": "amqp://h", "managementHost": "hunter2"}, "is not auto or none"},
+		{keys{"host": "amqp://h/a", "managementHost": "http://h/b"}, "another virtual host"},
+		{keys{"host": "amqps://u:hunter2@h", "managementHost": "http://h"}, "without TLS"},
 		{keys{"password": "hunter2"}, "give both or neither"},
 		{keys{"host": "http://u:hunter2@h", "oauthTokenURI": "http://idp", "clientID": "app"}, "keep one"},
 		{keys{"authModes": "oauth"}, "oauthTokenURI"},
@@ -97,5 +115,8 @@ func TestMistakes(t *testing.T) {
 		_, err := parse(c.keys)
 		require.ErrorContains(t, err, c.want, c.keys)
 		assert.NotContains(t, err.Error(), "hunter2")
+		for _, mistake := range scalers.Mistakes(err) {
+			assert.ErrorAs(t, mistake, new(*scalers.KeyError), c.keys)
+		}
 	}
 }

@@ -15,12 +15,13 @@ import (
 )
 
 type connection struct {
-	Host     scalers.Secret `key:"host,required"`
-	Protocol string         `key:"protocol" default:"auto" enum:"auto,amqp,http"`
-	Vhost    string         `key:"vhostName"`
-	AMQPHost scalers.Secret `key:"amqpHost"`
-	User     string         `key:"username"`
-	Password scalers.Secret `key:"password"`
+	Host       scalers.Secret `key:"host,required"`
+	Protocol   string         `key:"protocol" default:"auto" enum:"auto,amqp,http"`
+	Vhost      string         `key:"vhostName"`
+	AMQPHost   scalers.Secret `key:"amqpHost"`
+	Management scalers.Secret `key:"managementHost"`
+	User       string         `key:"username"`
+	Password   scalers.Secret `key:"password"`
 	scalers.TLS
 
 	Modes []string `key:"authModes" alias:"authMode" enum:"basic,tls,oauth"`
@@ -36,7 +37,11 @@ type route struct {
 	address
 	// side is the AMQP link beside a management URL, if there is one.
 	side *address
-	tls  *tls.Config
+	// management is the API that managementHost names beside an AMQP URL, and
+	// readyOnly says that none is to be read.
+	management *address
+	readyOnly  bool
+	tls        *tls.Config
 }
 
 // Validate also settles Protocol, so that auto and its meaning share a client.
@@ -79,13 +84,38 @@ func (c connection) route() (route, error) {
 		side.vhost, side.user = at.vhost, cmp.Or(side.user, at.user)
 		r.side, secured = &side, secured || side.isTLS()
 	}
-	if r.tls, err = c.Config(secured); r.tls != nil && !secured {
-		err = scalers.KeyErrorf("tls", "is enable, but host starts with %s://; use %[1]ss://", at.base.Scheme)
+	if err := r.addManagement(c.Management); err != nil {
+		return r, err
 	}
-	if mistake, ok := errors.AsType[*scalers.KeyError](err); ok && slices.Contains(mistake.Keys, "tls") {
-		err = mistake.Also("host,amqpHost") // their schemes say whether the link has TLS
+	secured = secured || r.management != nil && r.management.isTLS()
+	const addressKeys = "host,amqpHost,managementHost"
+	if r.tls, err = c.Config(secured, addressKeys); r.tls != nil && !secured {
+		err = scalers.KeyErrorf("tls", "is enable, but host starts with %s://; use %[1]ss://", at.base.Scheme).Also(addressKeys)
 	}
 	return r, err
+}
+
+func (r *route) addManagement(text scalers.Secret) error {
+	switch text {
+	case "", managementAuto:
+		return nil
+	case managementNone:
+		r.readyOnly = true
+		return nil
+	}
+	at, err := parseAddress(text)
+	switch {
+	case err != nil:
+		return scalers.KeyErrorf("managementHost", "is not auto or none, and %w", err)
+	case !at.isHTTP() || r.isHTTP():
+		return scalers.KeyErrorf("managementHost", "is an http or https URL, beside an amqp or amqps host").Also("host")
+	case at.vhost != "/" && at.vhost != r.vhost:
+		return scalers.KeyErrorf("managementHost", "names another virtual host than host does").Also("host,vhostName")
+	case r.isTLS() && !at.isTLS() && at.user == nil:
+		return scalers.KeyErrorf("managementHost", "would send the login of an amqps host without TLS; use https, or give it a login of its own").Also("host")
+	}
+	r.management = &at
+	return nil
 }
 
 func (c connection) usesAzure() bool {
@@ -127,11 +157,7 @@ func (c connection) Connect(ctx context.Context, log *slog.Logger) (scalers.Clie
 		return nil, err
 	}
 	if !r.isHTTP() {
-		link, err := dialAMQP(ctx, r.address, r.tls)
-		if err != nil {
-			return nil, err
-		}
-		return link, nil
+		return connectAMQP(ctx, r, log)
 	}
 	api := &management{address: r.address, http: scalers.NewHTTPClient(r.tls)}
 	if c.OAuth.Given() {
@@ -142,5 +168,9 @@ func (c connection) Connect(ctx context.Context, log *slog.Logger) (scalers.Clie
 	if err != nil {
 		return nil, err
 	}
-	return newClient(api, r, log), nil
+	client := newClient(context.Background(), api)
+	if r.side != nil {
+		client.side = &sideLink{life: client.life, address: *r.side, tls: r.tls, log: log}
+	}
+	return client, nil
 }

@@ -2,6 +2,7 @@ package rabbitmq
 
 import (
 	"encoding/json"
+	"io"
 	"maps"
 	"net/http"
 	"net/http/httptest"
@@ -26,13 +27,18 @@ type fake struct {
 	mu       sync.Mutex
 	queues   map[string]object
 	overview object
+	policies []object
+	// statistics holds the fields in which a queue's statistics differ.
+	statistics map[string]object
+	// leftOut holds the queues that listings of counts leave out.
+	leftOut  map[string]bool
 	requests []*http.Request
 	// intercept may answer a request in the fake's place.
 	intercept func(http.ResponseWriter, *http.Request) bool
 }
 
 func startFake(t *testing.T) *fake {
-	f := &fake{queues: map[string]object{}, overview: object{"rates_mode": "basic"}}
+	f := &fake{queues: map[string]object{}, overview: object{"rates_mode": "basic"}, statistics: map[string]object{}, leftOut: map[string]bool{}}
 	server := httptest.NewServer(f)
 	t.Cleanup(server.Close)
 	f.url = server.URL
@@ -76,9 +82,26 @@ func (f *fake) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if intercept != nil && intercept(w, r) {
 		return
 	}
+	if f.stalls(r) {
+		<-r.Context().Done()
+		return
+	}
 	status, body := f.answer(r)
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(body) // the client may have gone
+}
+
+// stalls reports whether a request asks a queue whose name starts with "stuck", by name or in a listing.
+func (f *fake) stalls(r *http.Request) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	name, one := strings.CutPrefix(r.URL.Path, "/api/queues///")
+	for own := range f.queues {
+		if strings.HasPrefix(own, "stuck") && (!one || own == name) {
+			return asksForCounts(r)
+		}
+	}
+	return false
 }
 
 func (f *fake) answer(r *http.Request) (int, any) {
@@ -91,13 +114,23 @@ func (f *fake) answer(r *http.Request) (int, any) {
 	case r.URL.Path == "/api/overview":
 		return http.StatusOK, f.overview
 	case one && f.queues[name] != nil:
-		return http.StatusOK, f.queues[name]
+		return http.StatusOK, f.reply(r, name, true)
+	case r.URL.Path == "/api/policies//":
+		return http.StatusOK, f.policies
+	case r.URL.Path == "/api/exchanges///amq.default/bindings/source":
+		bindings := []object{}
+		for name := range f.queues {
+			bindings = append(bindings, object{"destination": name})
+		}
+		return http.StatusOK, bindings
 	case r.URL.EscapedPath() != "/api/queues/%2F":
 		return http.StatusNotFound, object{"error": "Object Not Found"}
 	}
 	all := []object{}
 	for _, name := range slices.Sorted(maps.Keys(f.queues)) {
-		all = append(all, f.queues[name])
+		if q := f.reply(r, name, false); q != nil {
+			all = append(all, q)
+		}
 	}
 	page, _ := strconv.Atoi(r.URL.Query().Get("page"))
 	size, _ := strconv.Atoi(r.URL.Query().Get("page_size"))
@@ -107,6 +140,31 @@ func (f *fake) answer(r *http.Request) (int, any) {
 	return http.StatusOK, object{"items": all[(page-1)*size : min(page*size, len(all))], "page_count": (len(all) + size - 1) / size}
 }
 
+// reply describes a queue as a node that does not lead it would. It is nil if a listing leaves the queue out.
+func (f *fake) reply(r *http.Request, name string, byName bool) object {
+	q := maps.Clone(f.queues[name])
+	switch counts := asksForCounts(r) || f.overview["enable_queue_totals"] == true; {
+	case !counts:
+		q["consumers"] = 0
+		maps.Copy(q, f.statistics[name])
+	case byName && q["type"] == "quorum":
+		q["messages_ready"], q["messages_unacknowledged"] = 0, 0
+	case !byName && f.leftOut[name]:
+		return nil
+	}
+	return q
+}
+
 func rates(published, delivered float64) object {
 	return object{"message_stats": object{"publish_details": object{"rate": published}, "deliver_get_details": object{"rate": delivered}}}
+}
+
+// flood answers every request with 16 MiB of empty queues.
+func (f *fake) flood() {
+	f.change(func() {
+		f.intercept = func(w http.ResponseWriter, _ *http.Request) bool {
+			_, _ = io.WriteString(w, "["+strings.Repeat("{},", 16<<20/3)+"{}]") // the client stops reading
+			return true
+		}
+	})
 }

@@ -24,21 +24,30 @@ type fetch[T any] struct {
 	err   error
 	// previous is the last good value before this request.
 	previous T
+	// retry says that the request before this one failed.
+	retry bool
 }
 
 // refresh returns the fetch under way, a good one younger than maxAge, or a new one.
 func (f *feed[T]) refresh(maxAge time.Duration, request func() (T, error)) *fetch[T] {
+	return f.renew(func(last *fetch[T]) bool { return last.err == nil && last.age() < maxAge }, request)
+}
+
+// renew returns the fetch under way, the last one if it still serves, or a new one.
+func (f *feed[T]) renew(serves func(last *fetch[T]) bool, request func() (T, error)) *fetch[T] {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	next := &fetch[T]{began: time.Now(), done: make(chan struct{})}
-	switch last := f.latest; {
-	case last == nil:
-	case !last.finished(), last.err == nil && time.Since(last.began) < maxAge:
+	last := f.latest
+	if last != nil && (!last.finished() || serves(last)) {
 		return last
+	}
+	next := &fetch[T]{began: time.Now(), done: make(chan struct{})}
+	switch {
+	case last == nil:
 	case last.err == nil:
 		next.previous = last.value
 	default:
-		next.previous = last.previous
+		next.previous, next.retry = last.previous, true
 	}
 	f.latest = next
 	go func() {
@@ -50,6 +59,15 @@ func (f *feed[T]) refresh(maxAge time.Duration, request func() (T, error)) *fetc
 	}()
 	return next
 }
+
+// forget makes the next call start a request, with no previous value.
+func (f *feed[T]) forget() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.latest = nil
+}
+
+func (f *fetch[T]) age() time.Duration { return time.Since(f.began) }
 
 func (f *fetch[T]) finished() bool {
 	select {
@@ -67,7 +85,19 @@ func (f *fetch[T]) wait(ctx context.Context) (value T, err error) {
 	case <-ctx.Done():
 	}
 	if !f.finished() {
-		return value, fmt.Errorf("the broker has not answered: %w", ctx.Err())
+		return value, unanswered(ctx)
 	}
 	return f.value, f.err
+}
+
+// waitUpTo is wait, but ends once the request is limit old, so that a request that
+// hangs delays only the first of the reads that share it.
+func (f *fetch[T]) waitUpTo(ctx context.Context, limit time.Duration) (T, error) {
+	ctx, cancel := context.WithDeadline(ctx, f.began.Add(limit))
+	defer cancel()
+	return f.wait(ctx)
+}
+
+func unanswered(ctx context.Context) error {
+	return fmt.Errorf("the broker has not answered: %w", ctx.Err())
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"time"
 
@@ -19,7 +20,7 @@ const (
 	// largestPage is the most queues that the broker puts on a page.
 	largestPage = 500
 	// mostQueues is the most that a virtual host may hold and still be listed.
-	mostQueues = 100_000
+	mostQueues = scalers.MaxReplyItems
 	// wholeVhost, in place of a queue's name, asks for all of them.
 	wholeVhost = ""
 )
@@ -29,6 +30,7 @@ var (
 	errPastEnd    = errors.New("the page is past the end of the listing")
 	errNotRabbit  = errors.New("the reply is not from RabbitMQ's management API; check host")
 	errManyQueues = fmt.Errorf("the virtual host has more than the limit of %d queues", mostQueues)
+	errUnread     = errors.New("the reply was refused or cut short")
 	errStatsOff   = errors.New("the broker's message statistics are turned off")
 )
 
@@ -46,28 +48,71 @@ type management struct {
 func (m *management) counts(ctx context.Context, timeout time.Duration, name string) (*listing, error) {
 	params := url.Values{"disable_stats": {"true"}, "enable_queue_totals": {"true"}, "columns": {countColumns}}
 	if name != wholeVhost {
-		return m.one(ctx, timeout, name, params)
+		return m.one(ctx, timeout, name, params, false)
 	}
 	at := time.Now()
 	var queues []queue
-	switch err := m.get(ctx, timeout, m.queuesPath(), params, &queues); {
-	case err != nil:
+	if err := m.get(ctx, timeout, m.queuesPath(), params, &queues); err != nil {
 		return nil, err
-	case queues == nil:
+	} else if !plausible(queues) {
 		return nil, errNotRabbit
-	case len(queues) > mostQueues:
-		return nil, errManyQueues
 	}
-	return newListing(at, queues), nil
+	l := newListing(at, queues)
+	l.whole = true
+	return l, nil
+}
+
+// plausible reports whether a reply held a list of queues, each of a size to keep.
+func plausible(queues []queue) bool {
+	return queues != nil && !slices.ContainsFunc(queues, func(q queue) bool { return !q.plausible() })
 }
 
 // statistics reads the statistics database, which has the counters and rates.
 func (m *management) statistics(ctx context.Context, timeout time.Duration, name string) (*listing, error) {
 	params := url.Values{"columns": {statsColumns}}
 	if name != wholeVhost {
-		return m.one(ctx, timeout, name, params)
+		return m.one(ctx, timeout, name, params, true)
 	}
-	return m.pages(ctx, timeout, largestPage, params)
+	l, err := m.pages(ctx, timeout, largestPage, params)
+	if err == nil {
+		l.whole, l.isStats = true, true
+	}
+	return l, err
+}
+
+// roster lists every queue's name without asking any other node, as the default
+// exchange has a binding to each.
+func (m *management) roster(ctx context.Context, timeout time.Duration) (*listing, error) {
+	at := time.Now()
+	var bindings []struct{ Destination string }
+	path := "/api/exchanges/" + url.PathEscape(m.vhost) + "/amq.default/bindings/source"
+	if err := m.get(ctx, timeout, path, url.Values{"columns": {"destination"}}, &bindings); err != nil {
+		return nil, err
+	}
+	queues := make([]queue, len(bindings))
+	for i, binding := range bindings {
+		queues[i].Name = binding.Destination
+	}
+	if bindings == nil || !plausible(queues) {
+		return nil, errNotRabbit
+	}
+	return newListing(at, queues), nil
+}
+
+// expiring tells, for each policy's name, whether it has unused queues deleted.
+func (m *management) expiring(ctx context.Context, timeout time.Duration) (map[string]bool, error) {
+	var policies []struct {
+		Name       string
+		Definition definition
+	}
+	err := m.get(ctx, timeout, "/api/policies/"+url.PathEscape(m.vhost), nil, &policies)
+	expiring := map[string]bool{}
+	for _, policy := range policies {
+		if len(policy.Name) <= longestName {
+			expiring[policy.Name] = bool(policy.Definition.Expires)
+		}
+	}
+	return expiring, err
 }
 
 // matching lists the names that the broker finds for a pattern.
@@ -88,7 +133,7 @@ func (m *management) keepsRates(ctx context.Context, timeout time.Duration) (boo
 func (m *management) queuesPath() string { return "/api/queues/" + url.PathEscape(m.vhost) }
 
 // one returns a listing of the named queue, which is empty if there is none.
-func (m *management) one(ctx context.Context, timeout time.Duration, name string, params url.Values) (*listing, error) {
+func (m *management) one(ctx context.Context, timeout time.Duration, name string, params url.Values, isStats bool) (*listing, error) {
 	at := time.Now()
 	var q queue
 	switch err := m.get(ctx, timeout, m.queuesPath()+"/"+url.PathEscape(name), params, &q); {
@@ -96,10 +141,17 @@ func (m *management) one(ctx context.Context, timeout time.Duration, name string
 		return newListing(at, nil), nil
 	case err != nil:
 		return nil, err
-	case q.Name != name:
+	case q.Name != name || !q.plausible():
 		return nil, errNotRabbit
 	}
-	return newListing(at, []queue{q}), nil
+	// Only the statistics database, which also counts consumers, asks the other nodes about
+	// a quorum queue. Any other length is from the answering node's own table.
+	if q.Type == quorumType && (!isStats || q.Consumers.value == nil) {
+		q.Ready.value, q.Unacked.value = nil, nil
+	}
+	l := newListing(at, []queue{q})
+	l.isStats = isStats
+	return l, nil
 }
 
 func (m *management) pages(ctx context.Context, timeout time.Duration, size int, params url.Values) (*listing, error) {
@@ -119,7 +171,7 @@ func (m *management) pages(ctx context.Context, timeout time.Duration, size int,
 			return newListing(at, queues), nil
 		case err != nil:
 			return nil, err
-		case page.Items == nil:
+		case !plausible(page.Items):
 			return nil, errNotRabbit
 		case len(queues) > mostQueues:
 			return nil, errManyQueues
@@ -145,14 +197,16 @@ func (m *management) get(ctx context.Context, timeout time.Duration, path string
 		return fmt.Errorf("asking %s: %w", m.base.Host, errors.Unwrap(err)) // without the long URL
 	}
 	defer reply.Body.Close()
-	body, err := io.ReadAll(reply.Body)
-	switch {
-	case reply.StatusCode != http.StatusOK:
-		return m.refusal(reply, body)
-	case err != nil:
-		return fmt.Errorf("reading the reply: %w", err)
-	case json.Unmarshal(body, target) != nil:
-		return errNotRabbit
+	if reply.StatusCode != http.StatusOK {
+		return m.refusal(reply)
+	}
+	err = scalers.DecodeJSON(reply.Body, target)
+	_, malformed := errors.AsType[*json.SyntaxError](err)
+	switch _, mistyped := errors.AsType[*json.UnmarshalTypeError](err); {
+	case malformed, errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return fmt.Errorf("%w: %w", errNotRabbit, err)
+	case err != nil && !mistyped: // the rest is decoded around a value of another type, and the caller checks it
+		return fmt.Errorf("%w: %w", errUnread, err)
 	}
 	return nil
 }
@@ -170,9 +224,9 @@ func (m *management) logIn(request *http.Request) error {
 	return nil
 }
 
-func (m *management) refusal(reply *http.Response, body []byte) error {
+func (m *management) refusal(reply *http.Response) error {
 	var failure struct{ Error, Reason string }
-	_ = json.Unmarshal(body, &failure) // a proxy's page gives no detail
+	_ = scalers.DecodeJSON(reply.Body, &failure) // a proxy's page gives no detail
 	switch {
 	case reply.StatusCode == http.StatusNotFound:
 		return fmt.Errorf("the virtual host %q %w", m.vhost, errNotFound)

@@ -28,7 +28,7 @@ type pattern struct {
 
 // matches is the result for the listings that have these names.
 type matches struct {
-	names   uint64
+	names   [2]uint64
 	matched []string
 }
 
@@ -47,10 +47,11 @@ func newPattern(text string, pageSize int) (*pattern, error) {
 	return &pattern{text: text, pageSize: min(pageSize, largestPage)}, nil
 }
 
-// match returns the names in l that match, sorted. It works them out again, with
-// askBroker if it must, only when a queue has come or gone.
-func (p *pattern) match(l *listing, askBroker func() (*listing, error)) ([]string, error) {
-	if last := p.last.Load(); last != nil && last.names == l.names {
+// match returns the names in either listing that match, sorted. It works them out
+// again, with askBroker if it must, only when a queue has come or gone.
+func (p *pattern) match(l, other *listing, askBroker func() (*listing, error)) ([]string, error) {
+	names := [2]uint64{l.names, other.names}
+	if last := p.last.Load(); last != nil && last.names == names {
 		return last.matched, nil
 	}
 	var test func(string) bool
@@ -69,10 +70,15 @@ func (p *pattern) match(l *listing, askBroker func() (*listing, error)) ([]strin
 			matched = append(matched, name)
 		}
 	}
+	for name := range other.queues {
+		if l.queue(name) == nil && test(name) {
+			matched = append(matched, name)
+		}
+	}
 	if len(matched) > scalers.MaxMatches {
 		return nil, fmt.Errorf("the pattern matches %d queues, over the limit of %d", len(matched), scalers.MaxMatches)
 	}
 	slices.Sort(matched)
-	p.last.Store(&matches{l.names, matched})
+	p.last.Store(&matches{names, matched})
 	return matched, nil
 }

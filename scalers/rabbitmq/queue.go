@@ -1,35 +1,65 @@
 package rabbitmq
 
 import (
+	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"hash/maphash"
+	"slices"
 	"time"
 )
 
 // The columns of a queue that the two kinds of request ask for.
 const (
-	countColumns = "name,type,state,messages_ready,messages_unacknowledged,members,online,arguments"
+	countColumns = "name,type,state,messages_ready,messages_unacknowledged,members,online,leader,node," +
+		"arguments,auto_delete,exclusive,policy,effective_policy_definition"
 	statsColumns = countColumns + ",consumers,message_stats"
 )
+
+// The types of queue, besides classic.
+const quorumType, streamType = "quorum", "stream"
 
 // A queue is the management API's description of one.
 type queue struct {
 	Name  string `json:"name"`
 	Type  string `json:"type"`
 	State string `json:"state"`
-	// Members and Online are a quorum queue's nodes.
-	Members lenient[[]string] `json:"members"`
-	Online  lenient[[]string] `json:"online"`
+	// Node holds or leads the queue. Some listings leave it out.
+	Node lenient[string] `json:"node"`
+	// Members, Online and Leader are a quorum queue's nodes.
+	Members lenient[[]present] `json:"members"`
+	Online  lenient[[]present] `json:"online"`
+	Leader  lenient[*string]   `json:"leader"`
 
-	Ready     lenient[*float64] `json:"messages_ready"`
-	Unacked   lenient[*float64] `json:"messages_unacknowledged"`
-	Consumers lenient[*int]     `json:"consumers"`
-	Arguments lenient[struct {
-		SingleActive bool `json:"x-single-active-consumer"`
-	}] `json:"arguments"`
-	Stats lenient[*messageStats] `json:"message_stats"`
+	Ready     lenient[*float64]      `json:"messages_ready"`
+	Unacked   lenient[*float64]      `json:"messages_unacknowledged"`
+	Consumers lenient[*int]          `json:"consumers"`
+	Stats     lenient[*messageStats] `json:"message_stats"`
+
+	AutoDelete bool               `json:"auto_delete"`
+	Exclusive  bool               `json:"exclusive"`
+	Arguments  lenient[arguments] `json:"arguments"`
+	// Policy is a name. Effective joins its definition to the operator policy's, in some replies.
+	Policy    lenient[string]      `json:"policy"`
+	Effective lenient[*definition] `json:"effective_policy_definition"`
+}
+
+type arguments struct {
+	SingleActive bool    `json:"x-single-active-consumer"`
+	Expires      present `json:"x-expires"`
+}
+
+// A definition is what a policy sets.
+type definition struct {
+	Expires present `json:"expires"`
+}
+
+// present is a value of which it matters only whether it is there.
+type present bool
+
+func (p *present) UnmarshalJSON(text []byte) error {
+	*p = string(text) != "null"
+	return nil
 }
 
 // messageStats are a queue's counters. Each is absent until it has moved.
@@ -62,18 +92,51 @@ func (l *lenient[T]) UnmarshalJSON(text []byte) error {
 
 func (q *queue) counted() bool { return q != nil && q.Ready.value != nil && q.Unacked.value != nil }
 
-var errStream = errors.New("is a stream, whose length is what it retains and not a backlog")
+// total is 0 for a queue that is not counted.
+func (q *queue) total() float64 {
+	if !q.counted() {
+		return 0
+	}
+	return *q.Ready.value + *q.Unacked.value
+}
+
+func (q *queue) leader() string {
+	if q.Leader.value == nil {
+		return ""
+	}
+	return *q.Leader.value
+}
+
+// home is the node that leads the queue now. In the statistics, Leader may be an earlier one.
+func (q *queue) home() string { return cmp.Or(q.Node.value, q.leader()) }
+
+// plausible reports whether the texts that a listing would keep are as short as a broker's.
+func (q *queue) plausible() bool {
+	return len(q.Name)+len(q.Type)+len(q.State)+len(q.leader())+len(q.Node.value)+len(q.Policy.value)+len(q.Members.value)+len(q.Online.value) <= 4*longestName
+}
+
+// An unfitError says that a queue has no backlog to trust, by whatever protocol it is read.
+type unfitError string
+
+func (e unfitError) Error() string { return string(e) }
+
+const errStream = unfitError("is a stream, whose length is what it retains and not a backlog")
+
+// workingStates are those of a queue that answers. Before RabbitMQ 3.13 it is "live" until it has reported another.
+var workingStates = []string{"", "running", "idle", "flow", "live"}
 
 // check returns why the queue's figures cannot be trusted, if they cannot.
 func (q *queue) check() error {
 	members, online := len(q.Members.value), len(q.Online.value)
 	switch {
-	case q.Type == "stream":
+	case q.Type == streamType:
 		return errStream
-	case q.State != "" && q.State != "running" && q.State != "idle" && q.State != "flow":
-		return fmt.Errorf("is in the state %.40q, so its length is unknown", q.State)
+	case !slices.Contains(workingStates, q.State):
+		return unfitError(fmt.Sprintf("is in the state %.40q, so its length is unknown", q.State))
 	case q.Online.value != nil && members > 0 && online <= members/2:
-		return fmt.Errorf("has only %d of its %d members online, so its length is unknown", online, members)
+		return unfitError(fmt.Sprintf("has only %d of its %d members online, so its length is unknown", online, members))
+	case q.Type == quorumType && q.Leader.value != nil && q.leader() == "":
+		return unfitError("has no leader, so its length is unknown")
 	}
 	return nil
 }
@@ -84,6 +147,9 @@ type listing struct {
 	queues map[string]*queue
 	// names is the same for listings that hold the same names.
 	names uint64
+	// whole says that the request was for the virtual host, and isStats that it was for statistics.
+	whole, isStats bool
+	anyCounted     bool
 	// noRates says why statistics hold no rates, if they hold none.
 	noRates error
 }
@@ -93,10 +159,15 @@ var namesSeed = maphash.MakeSeed()
 func newListing(at time.Time, queues []queue) *listing {
 	l := &listing{at: at, queues: make(map[string]*queue, len(queues))}
 	for i, q := range queues {
-		if l.queues[q.Name] == nil {
+		switch twin := l.queues[q.Name]; {
+		case q.Name == "": // a queue that ended as it was asked
+			continue
+		case twin == nil:
 			l.names += maphash.String(namesSeed, q.Name)
+		case twin.total() >= q.total(): // an old leader and a new one both answered, and the new one starts at 0
+			continue
 		}
-		l.queues[q.Name] = &queues[i]
+		l.queues[q.Name], l.anyCounted = &queues[i], l.anyCounted || q.counted()
 	}
 	return l
 }
@@ -108,3 +179,10 @@ func (l *listing) queue(name string) *queue {
 	}
 	return l.queues[name]
 }
+
+// hasLength reports whether the listing has a queue's length.
+func (l *listing) hasLength(name string) bool { return l.queue(name).counted() }
+
+// mayOmit reports whether statistics are in truth a listing of counts, which a broker
+// with statistics off and enable_queue_totals on gives for every request.
+func (l *listing) mayOmit() bool { return l.noRates != nil && l.anyCounted }

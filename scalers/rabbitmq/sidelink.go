@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"sync"
 	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
@@ -30,31 +29,33 @@ type sideLink struct {
 	tls     *tls.Config
 	log     *slog.Logger
 
-	mu       sync.Mutex
-	link     *amqpClient
-	err      error
-	nextDial time.Time
+	link feed[*amqpLink]
 }
 
-// peek returns the ready messages of those named quorum queues that l shows as empty.
-func (s *sideLink) peek(ctx context.Context, l *listing, names []string) (ready map[string]float64, notes []string) {
+// peek returns the ready messages of those quorum queues that read as empty.
+func (s *sideLink) peek(ctx context.Context, readings []reading) (ready map[string]float64, notes []string) {
 	var empty []string
-	for _, name := range names {
-		if q := l.queue(name); q.counted() && q.Type == "quorum" && *q.Ready.value+*q.Unacked.value == 0 {
-			empty = append(empty, name)
+	for _, r := range readings {
+		if r.Type == quorumType && r.ready+r.unacked == 0 {
+			empty = append(empty, r.Name)
 		}
 	}
 	if len(empty) == 0 || len(empty) > mostPeeks {
 		return nil, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
 	ready = map[string]float64{}
 	link, err := s.connected()
-	for i := 0; err == nil && i < len(empty); i++ {
-		var sample scalers.Sample
-		sample, err = link.inspect(ctx, empty[i])
-		ready[empty[i]] = sample.Waiting
+	if err == nil {
+		answers := make([]*fetch[declared], len(empty))
+		for i, name := range empty {
+			answers[i] = link.inspect(name)
+		}
+		for i, answer := range answers {
+			q, failed := answer.waitUpTo(ctx, 3*patience/2)
+			if ready[empty[i]] = q.ready; failed != nil {
+				err = failed
+			}
+		}
 	}
 	if err != nil {
 		notes = []string{fmt.Sprintf("A first message may take %v to show, as amqpHost gave no answer: %v.", statsInterval, err)}
@@ -63,43 +64,32 @@ func (s *sideLink) peek(ctx context.Context, l *listing, names []string) (ready 
 }
 
 // connected returns the link, or starts to make one. It does not wait.
-func (s *sideLink) connected() (*amqpClient, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.link != nil && !s.link.conn.IsClosed() {
-		return s.link, nil
+func (s *sideLink) connected() (*amqpLink, error) {
+	attempt := s.link.renew(func(last *fetch[*amqpLink]) bool {
+		return last.age() < redial || last.err == nil && !last.value.conn.IsClosed() ||
+			errors.Is(last.err, scalers.ErrLogin) && last.age() < loginRedial
+	}, s.dial)
+	if !attempt.finished() {
+		return nil, errors.New("still connecting")
 	}
-	if time.Now().After(s.nextDial) {
-		s.link, s.err, s.nextDial = nil, errors.New("still connecting"), time.Now().Add(redial)
-		go s.hold()
-	}
-	if s.err == nil {
-		return nil, scalers.ErrDisconnected
-	}
-	return nil, s.err
+	return attempt.value, attempt.err
 }
 
-// hold connects, and keeps the link until it breaks or the client closes.
-func (s *sideLink) hold() {
-	ctx, cancel := context.WithTimeout(s.life, scalers.DefaultTimeout)
+// dial makes a link that lasts until it breaks or the client closes.
+func (s *sideLink) dial() (*amqpLink, error) {
+	ctx, cancel := context.WithTimeout(s.life, scalers.LoginTimeout)
 	defer cancel()
-	var link *amqpClient
-	err := scalers.Guard(func() (err error) {
-		link, err = dialAMQP(ctx, s.address, s.tls)
-		return err
-	})
-	s.mu.Lock()
-	if s.link, s.err = link, err; errors.Is(err, scalers.ErrLogin) {
-		s.nextDial = time.Now().Add(loginRedial)
-	}
-	s.mu.Unlock()
+	link, err := dialAMQP(ctx, s.address, s.tls)
 	if err != nil {
 		s.log.Warn("cannot connect to amqpHost", "error", err)
-		return
+		return nil, err
 	}
-	select {
-	case <-link.closed:
-	case <-s.life.Done():
-	}
-	_ = link.Close() // nobody is left to tell
+	go func() {
+		select {
+		case <-link.closed:
+		case <-s.life.Done():
+		}
+		_ = link.Close() // nobody is left to tell
+	}()
+	return link, nil
 }

@@ -49,11 +49,11 @@ func (t *totals) add(readings []reading) {
 	t.unseen = false
 	for _, r := range readings {
 		now := counters{r.stats.Published, r.stats.finished()}
-		if before, ok := t.last[r.name]; ok {
+		if before, ok := t.last[r.Name]; ok {
 			t.sum.arrived += max(now.arrived-before.arrived, 0)
 			t.sum.finished += max(now.finished-before.finished, 0)
 		}
-		current[r.name] = now
+		current[r.Name] = now
 		t.unseen = t.unseen || (now.arrived == 0 && now.finished > 0)
 	}
 	t.last = current

@@ -1,0 +1,239 @@
+package rabbitmq
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/backlog-scaler/backlog-scaler/scalers"
+)
+
+const (
+	// searchEvery is the time between two searches for the management API. The broker
+	// logs each login that it refuses, so searchRefused is longer.
+	searchEvery   = 30 * time.Second
+	searchRefused = 5 * time.Minute
+	// managementGrace is how long a read fails, rather than leave out what the management API last showed.
+	managementGrace = 2 * time.Minute
+	// A quorum queue mostly finds a new leader within election, and on a busy broker within slowElection.
+	election, slowElection = 5 * time.Second, 10 * time.Second
+)
+
+var errManagementOff = errors.New("managementHost is none")
+
+// An amqpClient reads ready messages over AMQP, and adds what the management API tells
+// where there is one: unacknowledged messages, and the queue's type and health.
+type amqpClient struct {
+	route route
+	log   *slog.Logger
+	link  *amqpLink
+	// describer is nil before RabbitMQ 4.
+	describer *describer
+	// life ends at Close, and with it the requests under way.
+	life context.Context
+	end  context.CancelFunc
+
+	api feed[*client]
+}
+
+func connectAMQP(ctx context.Context, r route, log *slog.Logger) (scalers.Client, error) {
+	began := time.Now()
+	link, err := dialAMQP(ctx, r.address, r.tls)
+	if err != nil {
+		return nil, err
+	}
+	c := &amqpClient{route: r, log: log, link: link}
+	c.life, c.end = context.WithCancel(context.Background())
+	if describes(link) {
+		c.describer = &describer{life: c.life, address: r.address, tls: r.tls}
+	}
+	// The search takes about as many round trips as the login did, unless its packets are dropped.
+	_, _ = c.search().waitUpTo(ctx, patience+time.Since(began)) // reads report the outcome
+	return c, nil
+}
+
+func (c *amqpClient) Close() error {
+	c.end()
+	return c.link.Close()
+}
+
+// search returns the current search for the management API, and starts one that is due.
+func (c *amqpClient) search() *fetch[*client] {
+	return c.api.renew(func(last *fetch[*client]) bool {
+		switch {
+		case last.err == nil:
+			return last.value.life.Err() == nil || last.age() < searchEvery
+		case errors.Is(last.err, scalers.ErrLogin):
+			return last.age() < searchRefused
+		}
+		return last.age() < searchEvery
+	}, func() (*client, error) {
+		if c.route.readyOnly {
+			return nil, errManagementOff
+		}
+		api, err := findManagement(c.life, c.route)
+		if err != nil {
+			return nil, err
+		}
+		c.log.Info("reading unacknowledged messages from the management API", "address", api.base.Host)
+		return newClient(c.life, api), nil
+	})
+}
+
+// management returns the management API's client, or why there is none. It does not wait.
+func (c *amqpClient) management() (*client, error) {
+	switch search := c.search(); {
+	case !search.finished():
+		return nil, errors.New("it has not answered")
+	case search.err == nil && search.value.life.Err() != nil:
+		return nil, errors.New("it has begun to refuse requests")
+	default:
+		return search.value, search.err
+	}
+}
+
+func (c *amqpClient) Read(ctx context.Context, s scalers.Source) (scalers.Sample, error) {
+	return scalers.ReadOne(ctx, c, s)
+}
+
+func (c *amqpClient) ReadBatch(ctx context.Context, sources []scalers.Source, deliver func(int, scalers.Sample, error)) {
+	api, noAPI := c.management()
+	var b *batch
+	if noAPI == nil {
+		// The statistics are needed only for policies, and AMQP shows an idle queue's first message.
+		p := pace{stats: settingsReuse / 2}
+		if !slices.ContainsFunc(sources, func(s scalers.Source) bool { return !s.(*source).shown.wasIdle() }) {
+			p.counts = statsReuse
+		}
+		b = api.start(sources, p)
+	}
+	readEach(sources, deliver, func(s *source) (scalers.Sample, error) {
+		answer := c.link.inspect(s.name)
+		q, err := answer.wait(ctx)
+		if err != nil {
+			s.description.forget() // the queue may come back as another kind
+			return scalers.Sample{}, err
+		}
+		if noAPI != nil {
+			return c.readyOnly(ctx, s, q, noAPI, false)
+		}
+		hurry, cancel := context.WithDeadline(ctx, answer.began.Add(2*patience))
+		defer cancel()
+		r, err := b.one(hurry, s)
+		if _, throttled := errors.AsType[*scalers.ThrottledError](err); throttled || errors.Is(err, scalers.ErrLogin) {
+			api.end()
+		}
+		if _, unfit := errors.AsType[unfitError](err); unfit && (q.blank() || errors.Is(err, errStream)) {
+			return scalers.Sample{}, err
+		} else if err != nil {
+			// A queue that was just declared is not in a listing that is reused.
+			return c.readyOnly(ctx, s, q, err, !errors.Is(err, errNotFound))
+		}
+		// The older figure may count as ready what a worker has taken since, or the other way round.
+		r.ready, r.unacked = q.ready, max(r.ready+r.unacked-q.ready, 0)
+		r.consumers = &q.consumers
+		s.shown.record(r)
+		return count(s, []reading{r}), nil
+	})
+}
+
+// readyOnly gives a sample without the management API's figures, which cause says are
+// missing. expected says that the API was found, and should have had them.
+func (c *amqpClient) readyOnly(ctx context.Context, s *source, q declared, cause error, expected bool) (scalers.Sample, error) {
+	why := strings.ReplaceAll(cause.Error(), "\n", "; ") // as text, since a login refused there is not the connection's
+	if s.shown.contradicts(q, expected) {
+		return scalers.Sample{}, fmt.Errorf("queue %q may hold unacknowledged messages, and the management API does not tell: %s", s.name, why)
+	}
+	r := reading{queue: &queue{Name: s.name}, ready: q.ready, consumers: &q.consumers}
+	notes := []string{fmt.Sprintf("Unacknowledged messages are not counted, as AMQP does not tell them and the management API is not read: %s. "+
+		"managementHost takes its URL, and the login needs the management tag.", why)}
+	if described := c.describe(ctx, s); described != nil {
+		r.queue = described
+	} else {
+		notes = append(notes, "Without it, a stream or a queue that the broker deletes when unused reads like any other.")
+	}
+	if err := r.check(); err != nil {
+		return scalers.Sample{}, fmt.Errorf("queue %q %w", s.name, err)
+	}
+	doubt := map[string]time.Duration{quorumType: slowElection, "": election}[r.Type]
+	if s.shown.emptiedWithin(doubt, q) {
+		return scalers.Sample{}, fmt.Errorf("queue %q has lost all its messages and has no consumer, as a quorum queue reads while it elects a leader", s.name)
+	}
+	sample := count(s, []reading{r})
+	sample.InFlight, sample.Notes = scalers.Optional[float64]{}, append(sample.Notes, notes...)
+	return sample, nil
+}
+
+// describe returns how a source's queue was declared, or nil if that is not known.
+func (c *amqpClient) describe(ctx context.Context, s *source) *queue {
+	if c.describer == nil {
+		return nil
+	}
+	asked := s.description.renew(func(last *fetch[*queue]) bool {
+		return last.age() < searchEvery || last.err == nil && last.age() < describeEvery
+	}, func() (*queue, error) { return c.describer.describe(s.name) })
+	limit := patience
+	if asked.previous != nil || asked.retry {
+		limit = 0
+	}
+	if q, err := asked.waitUpTo(ctx, limit); err == nil {
+		return q
+	}
+	return asked.previous
+}
+
+// shown is what a source that is read over AMQP last showed.
+type shown struct {
+	mu sync.Mutex
+	// least is the fewest messages that would agree with the management API's last figures, from at.
+	least float64
+	at    time.Time
+	// idle says that the queue then had no message and no consumer.
+	idle bool
+	// readyAt is when AMQP alone last showed ready messages, and blankAt when it first showed none after that.
+	readyAt, blankAt time.Time
+}
+
+func (s *shown) record(r reading) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.least, s.at = max(r.unacked, min(r.ready, 1)), time.Now()
+	s.idle = s.least == 0 && *r.consumers == 0
+}
+
+func (s *shown) wasIdle() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.idle
+}
+
+// contradicts reports whether the ready messages alone would be less than the work last
+// seen in flight. After managementGrace they are accepted, as the API may be gone for good.
+func (s *shown) contradicts(q declared, expected bool) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.at.IsZero() && expected {
+		s.least, s.at = 1, time.Now()
+	}
+	return q.ready < s.least && time.Since(s.at) < managementGrace
+}
+
+// emptiedWithin takes in an answer, and reports whether ready messages gave way to blank answers within the last period.
+func (s *shown) emptiedWithin(period time.Duration, q declared) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch now := time.Now(); {
+	case q.ready > 0:
+		s.readyAt, s.blankAt = now, time.Time{}
+	case !q.blank():
+		s.readyAt, s.blankAt = time.Time{}, time.Time{}
+	case s.blankAt.IsZero() && now.Sub(s.readyAt) < statsKept:
+		s.blankAt = now
+	}
+	return time.Since(s.blankAt) < period
+}

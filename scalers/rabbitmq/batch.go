@@ -1,0 +1,316 @@
+package rabbitmq
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/backlog-scaler/backlog-scaler/scalers"
+)
+
+var errLeftOut = errors.New("was left out of the broker's listing, as happens while a node or a leader is unreachable")
+
+// A batch finds the figures of the sources that are read together. No one request has them all:
+//
+//   - By name, a classic queue's length is current, from RabbitMQ 3.13.1. A quorum
+//     queue's is right only if the node that answers happens to lead it.
+//   - The listing asks each queue's own node, but one busy queue or silent node holds it
+//     up, and it leaves out those whose node is down or whose leader is changing.
+//   - The statistics name every queue, but are 5 to 10 s old, and may be off.
+type batch struct {
+	*client
+	began   time.Time
+	timeout time.Duration
+	// listed says that rounds has one entry, for the whole virtual host.
+	listed bool
+	rounds map[string]round
+	// listing starts the listing when it is first needed.
+	listing func() *fetch[*listing]
+}
+
+// A round is the two requests that a read starts with.
+type round struct{ counts, stats *fetch[*listing] }
+
+func (b *batch) round(s *source) round { return cmp.Or(b.rounds[wholeVhost], b.rounds[s.name]) }
+
+func (b *batch) sample(ctx context.Context, s *source) (scalers.Sample, error) {
+	v, readings, err := b.read(ctx, s)
+	if err != nil {
+		return scalers.Sample{}, err
+	}
+	var notes []string
+	if b.side != nil {
+		var ready map[string]float64
+		ready, notes = b.side.peek(ctx, readings)
+		for i, r := range readings {
+			readings[i].ready = max(r.ready, ready[r.Name])
+		}
+	}
+	sample, err := v.sample(s, readings)
+	sample.Notes = append(sample.Notes, notes...)
+	return sample, err
+}
+
+// one reads a source that names its queue.
+func (b *batch) one(ctx context.Context, s *source) (reading, error) {
+	_, readings, err := b.read(ctx, s)
+	if err != nil {
+		return reading{}, err
+	}
+	return readings[0], nil
+}
+
+// read returns a figure for each of the source's queues, or an error.
+func (b *batch) read(ctx context.Context, s *source) (view, []reading, error) {
+	v, err := b.view(ctx, s)
+	if err != nil {
+		s.history.interrupt(wholeVhost)
+		return v, nil, err
+	}
+	find := b.readings
+	if v.late != nil {
+		find = b.raceListing
+	}
+	readings, err := find(ctx, s, v)
+	if err != nil {
+		return v, nil, err
+	}
+	b.addPolicies(ctx, readings)
+	return v, readings, nil
+}
+
+// view waits for the lengths, and takes the statistics if they come in time.
+func (b *batch) view(ctx context.Context, s *source) (v view, err error) {
+	r := b.round(s)
+	v.now = b.began
+	needsListing := b.listed
+	if !b.listed {
+		if v.counts, err = b.byName(ctx, s, s.name, r.counts); err != nil {
+			return v, err
+		}
+		if q := v.counts.queue(s.name); q != nil && !q.counted() && q.check() == nil {
+			if stats := b.spareListing(ctx, s); stats != nil {
+				return view{now: b.began, counts: stats, stats: stats}, nil
+			}
+			needsListing = true
+		}
+	}
+	if needsListing {
+		if err := b.fromListing(ctx, &v); err != nil {
+			return v, err
+		}
+	}
+	limit := patience
+	if s.needsRates {
+		limit = b.timeout + time.Since(r.stats.began)
+	} else if r.stats.previous == nil && !r.stats.retry {
+		limit = 2 * patience // a first request also opens its socket
+	}
+	v.stats, v.statsErr = r.stats.waitUpTo(ctx, limit)
+	if old := r.stats.previous; v.statsErr != nil && old != nil && time.Since(old.at) < statsKept {
+		v.stats = old
+	}
+	return v, nil
+}
+
+// spareListing returns statistics that have a queue's length, where a listing would cost too much.
+func (b *batch) spareListing(ctx context.Context, s *source) *listing {
+	if !b.listingIsCostly() {
+		return nil
+	}
+	stats, err := b.statistics(b.timeout, s.name, statsReuse).wait(ctx)
+	if err != nil || !stats.hasLength(s.name) || !s.history.settled(stats.queue(s.name)) {
+		return nil
+	}
+	return stats
+}
+
+// byName waits for a request for one queue. If a busy queue does not answer it, the
+// statistics may show that there is work, but are too old to show that there is none.
+func (b *batch) byName(ctx context.Context, s *source, name string, asked *fetch[*listing]) (*listing, error) {
+	if _, err := asked.waitUpTo(ctx, patience); errors.Is(err, context.DeadlineExceeded) && b.showsWork(s, name) {
+		// A queue whose node is down or silent has no length in statistics that are asked for now.
+		stats, err := b.statistics(b.timeout, name, asked.age()-patience/2).waitUpTo(ctx, patience)
+		if q := stats.queue(name); err == nil && s.backlog(q) > 0 && q.Type != quorumType && (!asked.finished() || asked.err != nil) {
+			return stats, nil
+		}
+	}
+	return asked.wait(ctx)
+}
+
+// showsWork reports whether the statistics at hand have messages for one of a source's queues.
+func (b *batch) showsWork(s *source, name string) bool {
+	stats := b.round(s).stats
+	l := stats.previous
+	if stats.finished() {
+		l = stats.value
+	}
+	return s.backlog(l.queue(name)) > 0
+}
+
+// fromListing waits for the listing. If that is late, the view has it as leaving out every queue.
+func (b *batch) fromListing(ctx context.Context, v *view) (err error) {
+	asked, limit := b.listing(), max(3*patience/2, 2*time.Duration(b.listingTook.Load()))
+	if asked.retry {
+		limit = patience / 4
+	}
+	if v.counts, err = asked.waitUpTo(ctx, limit); errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+		v.counts, v.late = &listing{at: asked.began, whole: true}, asked
+		return nil
+	}
+	return err
+}
+
+// raceListing reads a source without the late listing, unless that comes first after all.
+func (b *batch) raceListing(ctx context.Context, s *source, v view) ([]reading, error) {
+	without, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		if _, err := v.late.wait(without); err == nil {
+			cancel()
+		}
+	}()
+	readings, err := b.readings(without, s, v)
+	if err == nil || errors.Is(err, errNotFound) || errors.Is(err, errStream) {
+		return readings, err
+	}
+	counts, lateErr := v.late.wait(ctx)
+	if lateErr != nil {
+		return nil, fmt.Errorf("listing the queues: %w", lateErr)
+	}
+	v.counts, v.late = counts, nil
+	return b.readings(ctx, s, v)
+}
+
+func (b *batch) readings(ctx context.Context, s *source, v view) ([]reading, error) {
+	names, err := b.names(ctx, s, v)
+	if err != nil {
+		return nil, err
+	}
+	read := b.withLeftOut(ctx, s, v, names)
+	readings := make([]reading, 0, len(names))
+	var failure error
+	for _, name := range names {
+		r, err := read(name)
+		switch {
+		case s.pattern != nil && (errors.Is(err, errStream) || errors.Is(err, errNotFound)):
+			s.history.forget(name)
+			continue
+		case errors.Is(ctx.Err(), context.Canceled) && err != nil:
+		case err != nil:
+			s.history.interrupt(name)
+		default:
+			err = s.history.admit(r)
+		}
+		if err != nil && failure == nil {
+			failure = fmt.Errorf("queue %q %w", name, err)
+		}
+		readings = append(readings, r)
+	}
+	if len(readings) == 0 {
+		return nil, fmt.Errorf("the pattern %q matches no classic or quorum queue", s.name)
+	}
+	return readings, failure
+}
+
+// withLeftOut returns a function that reads any of the names, even if the listing left it out.
+// A few such queues are asked by name. For more, the statistics are read anew.
+func (b *batch) withLeftOut(ctx context.Context, s *source, v view, names []string) func(string) (reading, error) {
+	leftOut := map[string]*fetch[*listing]{}
+	for _, name := range names {
+		if v.counts.queue(name) == nil && (s.pattern != nil || !v.provesMissing(name)) {
+			leftOut[name] = nil
+		}
+	}
+	var stats *fetch[*listing]
+	if len(leftOut) > someQueues {
+		stats = b.statistics(b.timeout, wholeVhost, time.Since(v.counts.at))
+	} else {
+		for name := range leftOut {
+			leftOut[name] = b.countApart(name)
+		}
+	}
+	return func(name string) (reading, error) {
+		switch asked, isLeftOut := leftOut[name]; {
+		case !isLeftOut:
+			return v.read(v.counts, name)
+		case asked != nil:
+			return b.readApart(ctx, s, v, name, asked)
+		}
+		l, err := stats.wait(ctx)
+		if err != nil || l.mayOmit() {
+			return reading{}, errLeftOut
+		}
+		return v.read(l, name)
+	}
+}
+
+// readApart reads a queue that should be in the listing and is not.
+func (b *batch) readApart(ctx context.Context, s *source, v view, name string, asked *fetch[*listing]) (reading, error) {
+	named, err := b.byName(ctx, s, name, asked)
+	if err != nil {
+		return reading{}, fmt.Errorf("%w; asked by name: %s", errLeftOut, err.Error())
+	}
+	switch q := named.queue(name); {
+	case q == nil && s.history.heldMessages(name):
+		// Before RabbitMQ 3.13 a queue whose node has just failed is not found, but a later listing has it as down.
+		if named, err = b.list(b.timeout, time.Since(named.at)).wait(ctx); err != nil {
+			return reading{}, fmt.Errorf("%w; listed again: %s", errLeftOut, err.Error())
+		}
+	case q != nil && !q.counted() && q.check() == nil:
+		scope := name
+		if b.listed {
+			scope = wholeVhost
+		}
+		if named, err = b.statistics(b.timeout, scope, time.Since(v.counts.at)).wait(ctx); err != nil || !named.hasLength(name) || named.mayOmit() {
+			return reading{}, errLeftOut
+		}
+	}
+	return v.read(named, name)
+}
+
+// names returns the source's queue, or all that match it, whether or not the listing has them.
+func (b *batch) names(ctx context.Context, s *source, v view) ([]string, error) {
+	if s.pattern == nil {
+		return []string{s.name}, nil
+	}
+	roster := v.stats
+	if roster == nil || roster.mayOmit() {
+		var err error
+		roster, err = b.roster.refresh(statsReuse, func() (*listing, error) { return b.api.roster(b.life, b.timeout) }).wait(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("listing the queues' names: %w", err)
+		}
+	}
+	names, err := s.pattern.match(v.counts, roster, func() (*listing, error) { return b.api.matching(ctx, s.timeout, s.pattern) })
+	if unlisted := s.history.unlisted(v.counts, roster); len(unlisted) > 0 {
+		names = slices.Concat(names, unlisted)
+		slices.Sort(names)
+	}
+	return names, err
+}
+
+// addPolicies looks up the policies of queues that came with only a policy's name, as
+// they do without statistics.
+func (b *batch) addPolicies(ctx context.Context, readings []reading) {
+	var asked *fetch[map[string]bool]
+	for i, r := range readings {
+		if r.policy == "" {
+			continue
+		}
+		if asked == nil {
+			asked = b.expiring.renew(func(last *fetch[map[string]bool]) bool {
+				_, known := last.value[r.policy]
+				return last.age() < statsKept || known && last.age() < settingsReuse
+			}, func() (map[string]bool, error) { return b.api.expiring(b.life, b.timeout) })
+		}
+		expiring, err := asked.waitUpTo(ctx, 2*patience)
+		if err != nil {
+			expiring = asked.previous
+		}
+		readings[i].expiresByPolicy = expiring[r.policy]
+	}
+}

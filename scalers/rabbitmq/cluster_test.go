@@ -1,0 +1,109 @@
+package rabbitmq
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/backlog-scaler/backlog-scaler/scalers/scalertest"
+)
+
+func ledBy(node string) object {
+	return object{"type": "quorum", "leader": node, "node": node, "members": []string{"a", "b", "c"}, "online": []string{"a", "b", "c"}}
+}
+
+func TestAQuorumQueueIsReadThroughAFollower(t *testing.T) {
+	f := startFake(t)
+	f.set("q", 100, 0, ledBy("a"))
+	f.change(func() { f.statistics["q"] = object{"messages_ready": 1} })
+	assert.InDelta(t, 100, f.mustRead(t, "q").Value, 0)
+
+	f.change(func() { f.overview = object{"disable_stats": true, "enable_queue_totals": true} })
+	assert.InDelta(t, 100, f.mustRead(t, "q").Value, 0, "with statistics off")
+}
+
+func TestALargeVirtualHostIsNotListedAgainForOneQueue(t *testing.T) {
+	f := startFake(t)
+	for i := range largeVhost {
+		f.set(fmt.Sprint("other", i), 0, 0)
+	}
+	f.set("q", 100, 0, ledBy("a"))
+	probe := scalertest.NewProbe(t, scaler, f.trigger("q"))
+	probe.MustRead()
+	f.taken()
+	assert.InDelta(t, 100, probe.MustRead().Value, 0)
+	assert.False(t, slices.ContainsFunc(f.taken(), func(r *http.Request) bool { return !strings.HasSuffix(r.URL.Path, "/q") }))
+}
+
+func TestAPatternCountsWhatTheListingLeavesOut(t *testing.T) {
+	for _, overview := range []object{{"rates_mode": "basic"}, {"disable_stats": true, "enable_queue_totals": true}} {
+		f := startFake(t)
+		f.set("q1", 1, 0)
+		f.set("q2", 10, 0)
+		f.change(func() { f.overview, f.leftOut["q2"] = overview, true })
+		assert.InDelta(t, 11, f.mustRead(t, "q", regex).Value, 0, overview)
+
+		f.set("q2", 0, 0, object{"state": "down"})
+		_, err := f.read(t, "q", regex)
+		require.ErrorContains(t, err, `queue "q2" is in the state "down"`, overview)
+	}
+}
+
+func TestFiguresAreDoubtedAfterALeaderMoves(t *testing.T) {
+	f := startFake(t)
+	f.set("q", 100, 0, ledBy("a"))
+	f.set("q-idle", 0, 0, ledBy("a"))
+	probe := scalertest.NewProbe(t, scaler, f.trigger("q", regex))
+	probe.MustRead()
+
+	f.set("q", 0, 0, ledBy("b"))
+	f.set("q-idle", 0, 0, ledBy("b"))
+	_, err := probe.Read()
+	require.ErrorIs(t, err, errNewLeader, "the new leader has not reported")
+
+	f.set("q", 100, 0, ledBy("b"))
+	assert.InDelta(t, 100, probe.MustRead().Value, 0, "an empty queue's move fails nothing")
+
+	f.change(func() { f.leftOut["q"], f.statistics["q"] = true, object{"messages_ready": 200} })
+	_, err = probe.Read()
+	require.ErrorIs(t, err, errNewLeader, "the statistics count it twice")
+
+	f.change(func() { clear(f.leftOut) })
+	probe.MustRead()
+	f.set("q", 0, 0, ledBy("b"))
+	assert.False(t, probe.MustRead().Active)
+}
+
+func TestDoubtEnds(t *testing.T) {
+	var h history
+	on := func(node string, ready float64, after time.Duration) error {
+		return h.admit(reading{queue: &queue{Type: quorumType, Node: lenient[string]{node}}, ready: ready, at: time.Unix(1e9, 0).Add(after)})
+	}
+	require.NoError(t, on("a", 5, 0))
+	require.ErrorIs(t, on("b", 0, time.Second), errNewLeader)
+	require.NoError(t, on("b", 0, time.Second+firstReport))
+}
+
+func TestStatisticsStandInForABusyQueueOnlyToShowWork(t *testing.T) {
+	t.Parallel()
+	f := startFake(t)
+	f.set("stuck-full", 3, 0)
+	f.set("stuck-empty", 0, 0)
+	for _, k := range []keys{nil, regex} {
+		probe := scalertest.NewProbe(t, scaler, f.trigger("stuck-full", k, keys{"timeout": "6s"}))
+		require.EventuallyWithT(t, func(c *assert.CollectT) {
+			answer, err := probe.Read()
+			require.NoError(c, err)
+			assert.InDelta(c, 3, answer.Value, 0)
+			assert.GreaterOrEqual(c, answer.Sample.Delay, statsDelay)
+		}, time.Minute, time.Millisecond)
+	}
+	_, err := f.read(t, "stuck-empty", keys{"timeout": "2s"})
+	require.ErrorContains(t, err, "deadline exceeded")
+}

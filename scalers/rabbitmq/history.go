@@ -1,0 +1,127 @@
+package rabbitmq
+
+import (
+	"errors"
+	"maps"
+	"sync"
+	"time"
+)
+
+const (
+	// firstReport is how long a quorum queue's new leader may take to report its length.
+	firstReport = 3 * statsInterval
+	// statsSweep is how long the statistics may keep adding the old leader's length to it.
+	statsSweep = 2*time.Minute + statsDelay
+)
+
+var errNewLeader = errors.New("has just changed its leader or come back, and the broker's figures for it have not settled")
+
+// A history is what a source has seen of its queues. After a quorum queue changes its leader,
+// listings give its length as 0 for a while, and the statistics count it twice. Nothing in
+// those replies says so, but the earlier reads do.
+type history struct {
+	mu     sync.Mutex
+	queues map[string]*past
+}
+
+type past struct {
+	seen time.Time
+	// home is where the queue was then, and moved when it was first seen there after being elsewhere.
+	home  string
+	moved time.Time
+	// empty says that the last figure that was trusted was 0.
+	empty bool
+	// interrupted says that a read has failed since the last figure.
+	interrupted bool
+	// silentSince is when the queue was first seen to have moved or come back, until it has reported.
+	silentSince time.Time
+}
+
+// admit takes in a reading, and returns an error if it may not be the queue's length.
+func (h *history) admit(r reading) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	p := h.queues[r.Name]
+	if p == nil {
+		if h.queues == nil {
+			h.queues = map[string]*past{}
+		}
+		p = &past{home: r.home(), interrupted: r.suspect}
+		h.queues[r.Name] = p
+	}
+	if r.at.After(p.seen) {
+		if p.home != r.home() {
+			p.moved = r.at
+		}
+		if p.interrupted || p.home != r.home() {
+			p.silentSince = r.at
+		}
+		p.seen, p.home, p.interrupted = r.at, r.home(), false
+	}
+	empty := r.ready+r.unacked == 0
+	switch {
+	case r.Type != quorumType, empty && p.empty:
+	case r.fromStats && !p.settled(r.queue), empty && r.at.Sub(p.silentSince) < firstReport:
+		return errNewLeader
+	default:
+		p.silentSince = time.Time{}
+	}
+	p.empty = empty
+	return nil
+}
+
+// settled reports whether a queue in the statistics is known to have had one leader since they were last swept.
+func (p *past) settled(q *queue) bool {
+	return q.Type != quorumType || q.leader() == q.home() && (p == nil || p.home == q.home() && time.Since(p.moved) > statsSweep)
+}
+
+func (h *history) settled(q *queue) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.queues[q.Name].settled(q)
+}
+
+// interrupt records that a queue, or with wholeVhost every queue, could not be read.
+func (h *history) interrupt(name string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if p := h.queues[name]; p != nil {
+		p.interrupted = true
+	} else if name == wholeVhost {
+		for _, p := range h.queues {
+			p.interrupted = true
+		}
+	}
+}
+
+// heldMessages reports whether a queue had any when it was last read.
+func (h *history) heldMessages(name string) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	p := h.queues[name]
+	return p != nil && !p.empty
+}
+
+// unlisted returns the queues that were read after the roster was taken and are in neither
+// listing. It forgets those that the roster shows to be gone.
+func (h *history) unlisted(counts, roster *listing) (names []string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	maps.DeleteFunc(h.queues, func(name string, p *past) bool {
+		if counts.queue(name) != nil || roster.queue(name) != nil {
+			return false
+		}
+		gone := p.empty && roster.at.After(p.seen) || roster.at.Sub(p.seen) > statsKept
+		if !gone {
+			names = append(names, name)
+		}
+		return gone
+	})
+	return names
+}
+
+func (h *history) forget(name string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	delete(h.queues, name)
+}
