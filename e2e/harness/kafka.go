@@ -14,6 +14,9 @@ import (
 // KafkaVersion is the release of Apache Kafka that [StartKafka] runs.
 const KafkaVersion = "4.4.0"
 
+// OldestKafkaVersion is the release that it runs under [Oldest], with ZooKeeper.
+const OldestKafkaVersion = "2.8.2"
+
 // Listener names one of the ways in to a Kafka node.
 type Listener string
 
@@ -36,6 +39,8 @@ type KafkaOptions struct {
 	// Users maps names to passwords for PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512.
 	// The SASL listeners also take OAUTHBEARER with unsigned tokens.
 	Users map[string]string
+	// Extra names, in capitals, more listeners like SASLTLS. Each can be advertised and configured apart.
+	Extra []Listener
 	// ACLs denies users whatever no ACL allows. Plaintext clients may still do anything.
 	ACLs bool
 	// Properties are added to each node's server.properties, and override ours.
@@ -46,7 +51,7 @@ type KafkaOptions struct {
 	JVMFlags []string
 }
 
-// Kafka is a running Apache Kafka cluster in KRaft mode.
+// Kafka is a running Apache Kafka cluster.
 type Kafka struct {
 	// Nodes holds the node with id i at index i.
 	Nodes []*KafkaNode
@@ -56,9 +61,11 @@ type Kafka struct {
 	Admin *kadm.Client
 
 	producer *kgo.Client
+	// zooKeeper is its address, or empty in KRaft mode.
+	zooKeeper string
 }
 
-// KafkaNode is one broker, which is also a controller.
+// KafkaNode is one broker, which in KRaft mode is also a controller.
 type KafkaNode struct {
 	*Process
 	ID int
@@ -76,14 +83,19 @@ func StartKafka(t testing.TB, options KafkaOptions) *Kafka {
 	if jvm == nil {
 		jvm = []string{"-Xms128m", "-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"}
 	}
+	version := KafkaVersion
+	if Oldest() {
+		version = OldestKafkaVersion
+	}
 	jvm = append([]string{
-		"-cp", filepath.Join(installKafka(t), "*"),
+		"-cp", filepath.Join(installKafka(t, version), "*"),
 		"-Djava.net.preferIPv4Stack=true",
 		"-Djava.io.tmpdir=" + t.TempDir(),
 		"-Dorg.slf4j.simpleLogger.showDateTime=true",
 		"-Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS",
 		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
 		"-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info",
+		"-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaServer=info",
 	}, jvm...)
 	command := func(name string, args ...string) Command {
 		return Command{Name: name, Path: java, Args: slices.Concat(jvm, args)}
@@ -96,25 +108,39 @@ func StartKafka(t testing.TB, options KafkaOptions) *Kafka {
 	if options.Users != nil {
 		k.CA = NewCA(t)
 	}
+	if Oldest() {
+		k.zooKeeper = Addr(t)
+		Start(t, command("zookeeper", "-Dzookeeper.admin.enableServer=false", "org.apache.zookeeper.server.ZooKeeperServerMain",
+			WriteFile(t, "zoo.cfg", zooKeeperConfig(t, k.zooKeeper)))).AwaitPort(t, k.zooKeeper)
+	}
 	for _, node := range k.Nodes {
 		properties := WriteFile(t, "server.properties", k.properties(t, node, options))
-		Run(t, command("format", append([]string{"kafka.tools.StorageTool", "format",
-			"--cluster-id", clusterID, "--config", properties}, scramFlags(options.Users)...)...))
+		if !Oldest() {
+			Run(t, command("format", append([]string{"kafka.tools.StorageTool", "format",
+				"--cluster-id", clusterID, "--config", properties}, scramFlags(options.Users)...)...))
+		}
 		node.Process = Start(t, command(fmt.Sprint("kafka-", node.ID), "kafka.Kafka", properties))
 	}
 	for _, node := range k.Nodes {
 		node.AwaitReady(t)
 	}
 	k.connect(t)
+	if Oldest() {
+		k.addSCRAMUsers(t, options.Users)
+	}
 	return k
 }
 
 func newKafkaNode(t testing.TB, id int, options KafkaOptions) *KafkaNode {
 	t.Helper()
 	node := &KafkaNode{ID: id, LogDir: t.TempDir(), bound: map[Listener]string{}, advertised: map[Listener]string{}}
-	listeners := []Listener{controller, internal, Plaintext}
+	listeners := []Listener{internal, Plaintext}
+	if !Oldest() {
+		listeners = append(listeners, controller)
+	}
 	if options.Users != nil {
 		listeners = append(listeners, SASLPlaintext, SASLTLS, MutualTLS)
+		listeners = append(listeners, options.Extra...)
 	}
 	for _, listener := range listeners {
 		addr := Addr(t)
@@ -141,7 +167,11 @@ func (n *KafkaNode) Addr(listener Listener) string { return n.advertised[listene
 // AwaitReady waits until the node serves clients, which takes a majority of nodes running.
 func (n *KafkaNode) AwaitReady(t testing.TB) {
 	t.Helper()
-	n.AwaitLog(t, "Kafka Server started")
+	if Oldest() {
+		n.AwaitLog(t, fmt.Sprintf("[KafkaServer id=%d] started", n.ID))
+	} else {
+		n.AwaitLog(t, "Kafka Server started")
+	}
 }
 
 // Restart starts the node again on its ports and data, and waits until it is ready.
@@ -152,14 +182,14 @@ func (n *KafkaNode) Restart(t testing.TB) {
 }
 
 // installKafka returns a folder with the jars of Kafka's broker and its dependencies.
-func installKafka(t testing.TB) string {
+func installKafka(t testing.TB, version string) string {
 	t.Helper()
-	return Install(t, "kafka-"+KafkaVersion, func(dir string) {
+	return Install(t, "kafka-"+version, func(dir string) {
 		pom := WriteFile(t, "pom.xml", `<project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>e2e</groupId><artifactId>kafka</artifactId><version>1</version>
   <dependencies>
-    <dependency><groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>`+KafkaVersion+`</version></dependency>
+    <dependency><groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>`+version+`</version></dependency>
     <dependency><groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version></dependency>
   </dependencies>
 </project>`)

@@ -47,6 +47,20 @@ func (k *Kafka) connect(t testing.TB) {
 	})
 }
 
+// addSCRAMUsers is for ZooKeeper mode, which has no storage tool to take them.
+func (k *Kafka) addSCRAMUsers(t testing.TB, users map[string]string) {
+	t.Helper()
+	for name, password := range users {
+		for _, mechanism := range []kadm.ScramMechanism{kadm.ScramSha256, kadm.ScramSha512} {
+			Eventually(t, "the SCRAM credentials of "+name, func() error {
+				altered, err := k.Admin.AlterUserSCRAMs(t.Context(), nil,
+					[]kadm.UpsertSCRAM{{User: name, Mechanism: mechanism, Iterations: 4096, Password: password}})
+				return errors.Join(err, altered.Error())
+			})
+		}
+	}
+}
+
 // CreateTopic makes a topic and waits until all its partitions have leaders.
 func (k *Kafka) CreateTopic(t testing.TB, topic string, partitions int, config map[string]string) {
 	t.Helper()

@@ -19,17 +19,9 @@ func newClusterID() string {
 // properties returns a node's server.properties.
 func (k *Kafka) properties(t testing.TB, node *KafkaNode, options KafkaOptions) string {
 	t.Helper()
-	var voters []string
-	for _, voter := range k.Nodes {
-		voters = append(voters, fmt.Sprintf("%d@%s", voter.ID, voter.bound[controller]))
-	}
 	replicas := strconv.Itoa(len(k.Nodes))
 	properties := map[string]string{
-		"process.roles":              "broker,controller",
-		"node.id":                    strconv.Itoa(node.ID),
 		"log.dirs":                   node.LogDir,
-		"controller.quorum.voters":   strings.Join(voters, ","),
-		"controller.listener.names":  string(controller),
 		"inter.broker.listener.name": string(internal),
 		"listeners":                  listenerList(node.bound),
 		"advertised.listeners":       listenerList(node.advertised),
@@ -53,11 +45,26 @@ func (k *Kafka) properties(t testing.TB, node *KafkaNode, options KafkaOptions) 
 		"log.index.size.max.bytes":                     "1048576",
 		"num.network.threads":                          "2",
 	}
+	authorizer := "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
+	if k.zooKeeper != "" {
+		authorizer = "kafka.security.authorizer.AclAuthorizer"
+		properties["broker.id"], properties["zookeeper.connect"] = strconv.Itoa(node.ID), k.zooKeeper
+	} else {
+		var voters []string
+		for _, voter := range k.Nodes {
+			voters = append(voters, fmt.Sprintf("%d@%s", voter.ID, voter.bound[controller]))
+		}
+		properties["process.roles"], properties["node.id"] = "broker,controller", strconv.Itoa(node.ID)
+		properties["controller.quorum.voters"], properties["controller.listener.names"] = strings.Join(voters, ","), string(controller)
+	}
 	if options.Users != nil {
-		maps.Copy(properties, k.loginProperties(t, options.Users))
+		maps.Copy(properties, k.loginProperties(t, options))
+		for _, listener := range options.Extra {
+			properties["listener.security.protocol.map"] += "," + string(listener) + ":SASL_SSL"
+		}
 	}
 	if options.ACLs {
-		properties["authorizer.class.name"] = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
+		properties["authorizer.class.name"] = authorizer
 		properties["super.users"] = "User:ANONYMOUS"
 	}
 	maps.Copy(properties, options.Properties)
@@ -69,19 +76,20 @@ func (k *Kafka) properties(t testing.TB, node *KafkaNode, options KafkaOptions) 
 	return text.String()
 }
 
-func (k *Kafka) loginProperties(t testing.TB, users map[string]string) map[string]string {
+func (k *Kafka) loginProperties(t testing.TB, options KafkaOptions) map[string]string {
 	t.Helper()
 	certificate := k.CA.Issue(t, "kafka")
 	properties := map[string]string{
 		"sasl.enabled.mechanisms":           "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
 		"ssl.keystore.type":                 "PEM",
-		"ssl.keystore.location":             WriteFile(t, "keystore.pem", certificate.KeyPEM+certificate.CertPEM),
+		"ssl.keystore.key":                  strings.ReplaceAll(certificate.KeyPEM, "\n", `\n`),
+		"ssl.keystore.certificate.chain":    strings.ReplaceAll(certificate.CertPEM, "\n", `\n`),
 		"ssl.truststore.type":               "PEM",
 		"ssl.truststore.location":           k.CA.CertFile,
 		"listener.name.ssl.ssl.client.auth": "required",
 	}
 	plain := "plain.PlainLoginModule required"
-	for name, password := range users {
+	for name, password := range options.Users {
 		plain += fmt.Sprintf(" user_%s=%q", name, password)
 	}
 	for mechanism, module := range map[string]string{
@@ -90,11 +98,16 @@ func (k *Kafka) loginProperties(t testing.TB, users map[string]string) map[strin
 		"scram-sha-512": "scram.ScramLoginModule required",
 		"oauthbearer":   `oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="kafka"`,
 	} {
-		for _, listener := range []string{"sasl_plaintext", "sasl_ssl"} {
-			properties["listener.name."+listener+"."+mechanism+".sasl.jaas.config"] = "org.apache.kafka.common.security." + module + ";"
+		for _, listener := range append([]Listener{SASLPlaintext, SASLTLS}, options.Extra...) {
+			properties["listener.name."+strings.ToLower(string(listener))+"."+mechanism+".sasl.jaas.config"] = "org.apache.kafka.common.security." + module + ";"
 		}
 	}
 	return properties
+}
+
+func zooKeeperConfig(t testing.TB, addr string) string {
+	host, port, _ := strings.Cut(addr, ":")
+	return fmt.Sprintf("dataDir=%s\nclientPortAddress=%s\nclientPort=%s\nforceSync=no\n", t.TempDir(), host, port)
 }
 
 // scramFlags gives the storage tool the users' SCRAM credentials.
