@@ -5,8 +5,10 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"testing"
 	"time"
 
@@ -20,18 +22,32 @@ import (
 	"github.com/backlog-scaler/backlog-scaler/scalers/scalertest"
 )
 
-const password = "s3cret"
+const (
+	password      = "s3cret"
+	loginLifetime = 4 * time.Second
+)
 
 func TestApacheKafka(t *testing.T) {
 	kdc := startKDC(t)
+	taps := map[harness.Listener]*kafkatest.Tap{"DISTANT": {}, "FAR": {}, "DRAIN": {}, "QUOTA": {}, "EXPIRING": {}}
 	options := harness.KafkaOptions{
-		Users: map[string]string{"scaler": password, "observer": password}, ACLs: true,
-		Properties: map[string]string{"auto.create.topics.enable": "true"},
+		Users: map[string]string{"scaler": password, "observer": password, "throttled": password}, ACLs: true,
+		Properties: map[string]string{
+			"auto.create.topics.enable":                                      "true",
+			"listener.name.expiring.scram-sha-512.connections.max.reauth.ms": fmt.Sprint(loginLifetime.Milliseconds()),
+		},
+		Extra: slices.Collect(maps.Keys(taps)),
+		Advertise: func(listener harness.Listener, addr string) string {
+			if tap := taps[listener]; tap != nil {
+				return tap.Front(t, addr)
+			}
+			return addr
+		},
 	}
 	kdc.admit(&options)
 	broker := harness.StartKafka(t, options)
 	// These are the permissions that the manual asks for, and no more.
-	for _, user := range []string{"User:scaler", "User:CN=scaler", "User:observer"} {
+	for _, user := range []string{"User:scaler", "User:CN=scaler", "User:observer", "User:throttled"} {
 		allow(t, broker, kadm.NewACLs().Allow(user).Topics("*").Groups("*").Operations(kadm.OpDescribe))
 		if user != "User:observer" {
 			allow(t, broker, kadm.NewACLs().Allow(user).Topics("*").Operations(kadm.OpRead))
@@ -41,22 +57,37 @@ func TestApacheKafka(t *testing.T) {
 		"bootstrapServers": broker.Bootstrap(harness.SASLTLS), "tls": "enable", "ca": broker.CA.CertPEM,
 		"sasl": "scram_sha512", "username": "scaler", "password": password,
 	}}
+	tapped := func(listener harness.Listener) kafkatest.Cluster {
+		keys := maps.Clone(secure.Keys)
+		keys["bootstrapServers"] = broker.Bootstrap(listener)
+		return kafkatest.Cluster{Client: broker.Client, Keys: keys}
+	}
 	plain := kafkatest.Cluster{Client: broker.Client, Keys: map[string]string{"bootstrapServers": broker.Bootstrap(harness.Plaintext)}}
 	three := secure.NewFixture(t, 1)
 	three.Produce(3)
 	three.Commit(0)
 	three.Probe().AwaitBacklog(3) // the last permission has taken effect
 
-	for name, test := range map[string]func(*testing.T){
+	conformance := plain.Harness()
+	conformance.Distant = tapped("DISTANT").Distant(taps["DISTANT"])
+	tests := map[string]func(*testing.T){
 		"cases over SCRAM and TLS": func(t *testing.T) { kafkatest.Run(t, secure) },
-		"new-protocol group":       func(t *testing.T) { kafkatest.NewProtocolMembers(t, secure) },
 		"no Read permission":       func(t *testing.T) { kafkatest.WithoutRead(t, secure, "username", "observer") },
-		"conformance":              func(t *testing.T) { scalertest.Run(t, plain.Harness()) },
+		"conformance":              func(t *testing.T) { scalertest.Run(t, conformance) },
 		"logins":                   func(t *testing.T) { logins(t, broker, secure) },
 		"Kerberos":                 func(t *testing.T) { kdc.logins(t, broker, plain) },
 		"no topic is created":      func(t *testing.T) { noTopicIsCreated(t, plain) },
 		"push through the server":  func(t *testing.T) { push(t, plain) },
-	} {
+		"far away":                 func(t *testing.T) { kafkatest.FarAway(t, tapped("FAR"), taps["FAR"]) },
+		"slow drain":               func(t *testing.T) { kafkatest.SlowDrain(t, tapped("DRAIN"), taps["DRAIN"], 4000) },
+		"quota":                    func(t *testing.T) { quota(t, broker, tapped("QUOTA"), taps["QUOTA"]) },
+		"logins that expire":       func(t *testing.T) { kafkatest.Reauthentication(t, tapped("EXPIRING"), taps["EXPIRING"], loginLifetime) },
+	}
+	if !harness.Oldest() {
+		tests["new groups"] = func(t *testing.T) { kafkatest.RunNewGroups(t, secure) }
+		tests["Streams group"] = func(t *testing.T) { streamsGroup(t, secure) }
+	}
+	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			test(t)

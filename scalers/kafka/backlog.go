@@ -87,7 +87,7 @@ func (r rules) sum(rows []row) scalers.Sample {
 	}
 	switch {
 	case len(rows) == 0:
-		sample.Notes = []string{"The trigger names no topic and the group has no commits, so there is nothing to count."}
+		sample.KeepAwake = "the trigger names no topic, and the group's topics are not known until it has a member or a commit"
 	case r.capToLagging:
 		sample.MaxConsumers = scalers.Known(lagging)
 	case !r.uncapped:

@@ -8,98 +8,107 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
-
-// linksPerBroker is how many requests may be under way at one broker, so that a
-// wake need not queue behind a read of every trigger. Links open only on need.
-const linksPerBroker = 2
-
-// The wait after a broker refuses the login doubles between these.
-const minLoginWait, maxLoginWait = 2 * time.Second, 50 * time.Second
 
 // A broker is an address in a cluster, and the links to it.
 type broker struct {
 	address string
 	cluster *cluster
-	turns   chan struct{}
+	links   pool
 	// lagging is set while the broker fails, or answers well after the others.
 	// Nothing that could go on without it waits for it.
 	lagging atomic.Bool
+	// scanning is held for a marker scan's Fetch. Only one runs at a time, so a
+	// quota on bytes mutes at most one link and leaves the other to reads of lag.
+	scanning chan struct{}
 
-	mu      sync.Mutex
-	idle    []*link
-	retired bool
-	// refusal is set from a refused login until one succeeds. None is tried before loginAt.
-	refusal   error
-	loginWait time.Duration
-	loginAt   time.Time
+	mu sync.Mutex
+	// A quota allows no Fetch before fetchAt, and no request at all before requestAt.
+	fetchAt, requestAt time.Time
 }
 
-// do runs f on a link that no one else is using. f makes requests and returns
+func newBroker(c *cluster, address string) *broker {
+	return &broker{
+		address: address, cluster: c, scanning: make(chan struct{}, 1),
+		links: pool{cluster: c, address: address, changed: make(chan struct{}), retired: c.life.Err() != nil},
+	}
+}
+
+// ask runs f on a link to b that no one else is using. f makes requests and returns
 // their errors; an error code inside a reply is not one, as it costs the link.
-// f runs again if the broker had closed a link that was lying idle.
-func (b *broker) do(ctx context.Context, f func(*link) error) error {
+// f runs again if the broker had closed a link that was lying idle. It may go on
+// after ask has returned, so it changes nothing of its caller's.
+func ask[T any](ctx context.Context, b *broker, f func(*link) (T, error)) (value T, err error) {
 	ctx, cancel := b.cluster.within(ctx)
 	defer cancel()
-	select {
-	case b.turns <- struct{}{}:
-		defer func() { <-b.turns }()
-	case <-ctx.Done():
-		return b.blame(noAnswer(ctx))
+	if _, at := b.throttle(); !sleepUntil(ctx, at) {
+		return value, b.blame(fmt.Errorf("it throttles the login's requests for a quota: %w", context.Cause(ctx)))
 	}
-	if l := b.take(); l != nil {
-		err := b.run(ctx, l, f)
-		if err == nil || ctx.Err() != nil {
-			return b.blame(err)
+	for began := time.Now(); ; {
+		l, err := b.links.take(ctx)
+		if err != nil {
+			return value, b.blame(err)
+		}
+		reused := l.readyAt.Before(began)
+		if value, err = run(ctx, b, l, f); err == nil || !reused || ctx.Err() != nil {
+			return value, b.blame(err)
 		}
 	}
-	l, err := b.dial(ctx)
-	if err == nil {
-		err = b.run(ctx, l, f)
-	}
-	return b.blame(err)
 }
 
-// dial opens a link, and backs off from a broker that refuses the login.
-func (b *broker) dial(ctx context.Context) (*link, error) {
-	b.mu.Lock()
-	refusal, loginAt := b.refusal, b.loginAt
-	b.mu.Unlock()
-	if refusal != nil && time.Now().Before(loginAt) {
-		return nil, refusal
+// run returns when ctx ends, and leaves f the rest of scalers.DefaultTimeout. A
+// reply that is only too late for this caller then does not cost the link.
+func run[T any](ctx context.Context, b *broker, l *link, f func(*link) (T, error)) (none T, _ error) {
+	type result struct {
+		value T
+		err   error
 	}
-	l, err := b.cluster.dialer.dial(ctx, b.address)
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if err == nil {
-		b.refusal, b.loginWait = nil, 0
-	} else if errors.Is(err, scalers.ErrLogin) {
-		b.loginWait = min(max(2*b.loginWait, minLoginWait), maxLoginWait)
-		b.refusal, b.loginAt = err, time.Now().Add(b.loginWait)
+	done, limit := make(chan result, 1), time.Now().Add(scalers.DefaultTimeout)
+	work, abandon := context.WithCancel(b.cluster.life)
+	go func() {
+		defer abandon()
+		var r result
+		r.err = l.use(work, func() (err error) {
+			r.value, err = f(l)
+			return err
+		})
+		b.noteThrottle(l)
+		if r.err == nil {
+			b.links.put(l)
+		} else {
+			// A broker that hangs up has probably done so on every link. One that is slow has not.
+			b.links.lose(work.Err() == nil)
+		}
+		done <- r
+	}()
+	select {
+	case r := <-done:
+		return r.value, r.err
+	case <-ctx.Done():
+		time.AfterFunc(time.Until(limit), abandon)
+		return none, noAnswer(ctx)
 	}
-	return l, err
 }
 
-func (b *broker) refuses() bool {
+// noteThrottle extends a link's throttle to the broker: a quota is the login's, and not one socket's.
+func (b *broker) noteThrottle(l *link) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.refusal != nil
+	if l.mutedUntil.After(b.fetchAt) {
+		b.fetchAt = l.mutedUntil
+	}
+	if l.mutedUntil.After(b.requestAt) && l.mutedBy != kmsg.Fetch {
+		b.requestAt = l.mutedUntil
+	}
 }
 
-func (b *broker) run(ctx context.Context, l *link, f func(*link) error) error {
-	if err := l.use(ctx, f); err != nil {
-		b.closeIdle() // what broke this link has probably broken those
-		return err
-	}
+func (b *broker) throttle() (fetchAt, requestAt time.Time) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.retired {
-		l.close()
-	} else {
-		b.idle = append(b.idle, l)
-	}
-	return nil
+	return b.fetchAt, b.requestAt
 }
 
 // blame names the broker in err. An ErrLogin stops every trigger of the client,
@@ -113,29 +122,4 @@ func (b *broker) blame(err error) error {
 		err = errors.New(err.Error())
 	}
 	return fmt.Errorf("broker %s: %w", b.address, err)
-}
-
-func (b *broker) take() *link {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if len(b.idle) == 0 {
-		return nil
-	}
-	l := b.idle[len(b.idle)-1]
-	b.idle = b.idle[:len(b.idle)-1]
-	return l
-}
-
-func (b *broker) closeIdle() {
-	for l := b.take(); l != nil; l = b.take() {
-		l.close()
-	}
-}
-
-// retire keeps no link open from now on. Requests still work.
-func (b *broker) retire() {
-	b.mu.Lock()
-	b.retired = true
-	b.mu.Unlock()
-	b.closeIdle()
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/pagecache"
@@ -15,21 +14,20 @@ import (
 // may describe, since a group needs no trigger to disturb the cache. Before
 // Kafka 3.0 that would take a request for each group, so it is left undone.
 func (s *survey) listCommits(ctx context.Context, id int32) {
-	var found map[string]groupCommits
-	err := s.brokers[id].do(ctx, func(l *link) error {
+	found, err := ask(ctx, s.brokers[id], func(l *link) (map[string]groupCommits, error) {
 		if !l.supports(kmsg.OffsetFetch, batchedOffsetFetch) {
-			return nil
+			return nil, nil
 		}
-		list, err := l.ListGroups(&sarama.ListGroupsRequest{Version: 3})
-		if err != nil || len(list.Groups) == 0 {
-			return err
+		listing, err := send[*kmsg.ListGroupsResponse](l, &kmsg.ListGroupsRequest{})
+		if err != nil || len(listing.Groups) == 0 {
+			return nil, err
 		}
-		groups := make([]kmsg.OffsetFetchRequestGroup, 0, len(list.Groups))
-		for group := range list.Groups {
-			groups = append(groups, kmsg.OffsetFetchRequestGroup{Group: group})
+		groups := make([]kmsg.OffsetFetchRequestGroup, len(listing.Groups))
+		for i, group := range listing.Groups {
+			groups[i].Group = group.Group
 		}
-		found, err = l.fetchCommits(groups)
-		return err
+		replies, err := l.exchange(l.commitRequests(groups)...)
+		return takeCommits(groups, replies), err
 	})
 	if err != nil {
 		s.cluster.log.Debug("listing groups for the page cache failed", "error", err)

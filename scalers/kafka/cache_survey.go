@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/pagecache"
@@ -133,7 +134,7 @@ func (s *survey) mapCluster(ctx context.Context) error {
 	s.brokers, s.leaders, s.silent = s.cluster.brokers(), map[pagecache.Partition]int32{}, map[int32]bool{}
 	for _, t := range reply.Topics {
 		for _, p := range t.Partitions {
-			s.leaders[pagecache.Partition{Topic: t.Name, ID: p.ID}] = p.Leader
+			s.leaders[pagecache.Partition{Topic: *t.Topic, ID: p.Partition}] = p.Leader
 		}
 	}
 	return nil
@@ -181,33 +182,38 @@ func (s *survey) measure(ctx context.Context, id int32) {
 
 func (s *survey) describeLogDirs(ctx context.Context, id int32) (pagecache.Report, error) {
 	report := pagecache.Report{Broker: id}
-	var reply *sarama.DescribeLogDirsResponse
-	err := s.brokers[id].do(ctx, func(l *link) (err error) {
-		report.At = time.Now()
-		reply, err = l.DescribeLogDirs(&sarama.DescribeLogDirsRequest{Version: 4})
-		return err
-	})
-	switch {
-	case err != nil:
-		return report, fmt.Errorf("DescribeLogDirs: %w", err)
-	// Before Kafka 3.2 a refusal is only an empty list.
-	case reply.ErrorCode == sarama.ErrClusterAuthorizationFailed, reply.ErrorCode == sarama.ErrNoError && len(reply.LogDirs) == 0:
-		return report, errMayNotDescribe
-	case reply.ErrorCode != sarama.ErrNoError:
-		return report, fmt.Errorf("DescribeLogDirs on broker %d: %w", id, reply.ErrorCode)
+	type timed struct {
+		*kmsg.DescribeLogDirsResponse
+		at time.Time
 	}
+	reply, err := ask(ctx, s.brokers[id], func(l *link) (reply timed, err error) {
+		reply.at = time.Now()
+		reply.DescribeLogDirsResponse, err = send[*kmsg.DescribeLogDirsResponse](l, &kmsg.DescribeLogDirsRequest{})
+		return reply, err
+	})
+	if err != nil {
+		return report, fmt.Errorf("DescribeLogDirs: %w", err)
+	}
+	switch code := sarama.KError(reply.ErrorCode); {
+	// Before Kafka 3.2 a refusal is only an empty list.
+	case code == sarama.ErrClusterAuthorizationFailed, code == sarama.ErrNoError && len(reply.Dirs) == 0:
+		return report, errMayNotDescribe
+	case code != sarama.ErrNoError:
+		return report, fmt.Errorf("DescribeLogDirs on broker %d: %w", id, code)
+	}
+	report.At = reply.at
 	replicas := 0
-	for _, dir := range reply.LogDirs {
+	for _, dir := range reply.Dirs {
 		for _, t := range dir.Topics {
 			replicas += len(t.Partitions)
 		}
 	}
 	report.Sizes = make(map[pagecache.Partition]int64, replicas)
-	for _, dir := range reply.LogDirs {
+	for _, dir := range reply.Dirs {
 		for _, t := range dir.Topics {
 			for _, p := range t.Partitions {
-				if !p.IsTemporary {
-					report.Sizes[pagecache.Partition{Topic: t.Topic, ID: p.PartitionID}] = min(max(p.Size, 0), mostLogBytes)
+				if !p.IsFuture {
+					report.Sizes[pagecache.Partition{Topic: t.Topic, ID: p.Partition}] = min(max(p.Size, 0), mostLogBytes)
 				}
 			}
 		}
@@ -240,11 +246,7 @@ func (s *survey) offsets(ctx context.Context, partitions []pagecache.Partition, 
 		if len(byLeader[id]) == 0 {
 			return
 		}
-		var reply map[key]listed
-		err := s.brokers[id].do(ctx, func(l *link) (err error) {
-			reply, err = l.listOffsets(byLeader[id], at, sarama.ReadUncommitted)
-			return err
-		})
+		replies, err := listOffsets(ctx, s.brokers[id], offsetQuery{byLeader[id], at, sarama.ReadUncommitted})
 		if err != nil {
 			s.cluster.log.Debug("listing offsets for the page cache failed", "error", err)
 			return
@@ -252,7 +254,7 @@ func (s *survey) offsets(ctx context.Context, partitions []pagecache.Partition, 
 		s.results.Lock()
 		defer s.results.Unlock()
 		for _, k := range byLeader[id] {
-			if got, ok := reply[k]; ok && got.code == sarama.ErrNoError {
+			if got, ok := replies[0][k]; ok && got.code == sarama.ErrNoError {
 				if got.offset < 0 {
 					got.offset = math.MaxInt64
 				}

@@ -6,11 +6,13 @@ import (
 	"log/slog"
 	"maps"
 	"math/rand/v2"
+	"net"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
-	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
@@ -36,6 +38,8 @@ type cluster struct {
 	topics    map[string]*topicEntry
 	// refreshAt is when the topics are next loaded in the background.
 	refreshAt time.Time
+	// roundTrip is the shortest that a new link has measured.
+	roundTrip time.Duration
 }
 
 func newCluster(seeds []string, d dialer, log *slog.Logger) *cluster {
@@ -48,7 +52,7 @@ func (c *cluster) close() {
 	c.mu.Lock()
 	c.end(errClosed)
 	for _, b := range c.byAddress {
-		b.retire()
+		b.links.retire()
 	}
 	c.mu.Unlock()
 	c.workers.Wait()
@@ -89,7 +93,7 @@ func (c *cluster) brokers() map[int32]*broker {
 // allRefuse reports whether no known broker takes the login.
 func (c *cluster) allRefuse() bool {
 	for _, b := range c.brokers() {
-		if !b.refuses() {
+		if !b.links.refused() {
 			return false
 		}
 	}
@@ -105,23 +109,42 @@ func (c *cluster) brokerAt(address string) *broker {
 func (c *cluster) brokerAtLocked(address string) *broker {
 	b := c.byAddress[address]
 	if b == nil {
-		b = &broker{address: address, cluster: c, turns: make(chan struct{}, linksPerBroker), retired: c.life.Err() != nil}
+		b = newBroker(c, address)
 		c.byAddress[address] = b
 	}
 	return b
 }
 
+func joinAddress(host string, port int32) string {
+	return net.JoinHostPort(host, strconv.Itoa(int(port)))
+}
+
+func (c *cluster) noteRoundTrip(took time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.roundTrip == 0 || took < c.roundTrip {
+		c.roundTrip = took
+	}
+}
+
+// hedgeDelay is how long a broker may take over a question about so many items before another is asked.
+func (c *cluster) hedgeDelay(items int) time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return patience + min(c.roundTrip, time.Second) + time.Duration(items)*50*time.Microsecond
+}
+
 // setBrokersLocked takes a new list of brokers, and lets go of every other address.
-func (c *cluster) setBrokersLocked(list []*sarama.Broker) {
+func (c *cluster) setBrokersLocked(list []kmsg.MetadataResponseBroker) {
 	c.byID = make(map[int32]*broker, len(list))
 	listed := make(map[*broker]bool, len(list))
 	for _, item := range list {
-		b := c.brokerAtLocked(item.Addr())
-		c.byID[item.ID()], listed[b] = b, true
+		b := c.brokerAtLocked(joinAddress(item.Host, item.Port))
+		c.byID[item.NodeID], listed[b] = b, true
 	}
 	for address, b := range c.byAddress {
 		if !listed[b] {
-			b.retire()
+			b.links.retire()
 			delete(c.byAddress, address)
 		}
 	}
@@ -139,21 +162,28 @@ func (c *cluster) candidates() []*broker {
 			all = append(all, b)
 		}
 	}
-	var sound, lagging []*broker
+	var ready, unconnected, lagging []*broker
 	for _, b := range all {
-		if b.lagging.Load() {
+		switch {
+		case b.lagging.Load():
 			lagging = append(lagging, b)
-		} else {
-			sound = append(sound, b)
+		case b.links.connected():
+			ready = append(ready, b)
+		default:
+			// No question waits for a login that it can do without. This broker's turn is the next.
+			if len(ready)+len(unconnected) == 0 {
+				b.links.prepare()
+			}
+			unconnected = append(unconnected, b)
 		}
 	}
-	return append(sound, lagging...)
+	return slices.Concat(ready, unconnected, lagging)
 }
 
 // askAny returns the first answer to a question that every broker can answer.
 // It turns to the next broker when one fails or is slow for a question about so
 // many items, and stops at an ErrLogin.
-func askAny[T any](ctx context.Context, c *cluster, items int, ask func(*link) (T, error)) (T, error) {
+func askAny[T any](ctx context.Context, c *cluster, items int, question func(*link) (T, error)) (T, error) {
 	type result struct {
 		value T
 		err   error
@@ -167,15 +197,11 @@ func askAny[T any](ctx context.Context, c *cluster, items int, ask func(*link) (
 		var tooSlow <-chan time.Time
 		if len(waiting) > 0 {
 			go func(b *broker) {
-				var r result
-				r.err = b.do(ctx, func(l *link) (err error) {
-					r.value, err = ask(l)
-					return err
-				})
-				results <- r
+				value, err := ask(ctx, b, question)
+				results <- result{value, err}
 			}(waiting[0])
 			waiting, asked = waiting[1:], asked+1
-			tooSlow = time.After(patience + time.Duration(items)*50*time.Microsecond)
+			tooSlow = time.After(c.hedgeDelay(items))
 		}
 		select {
 		case <-tooSlow:

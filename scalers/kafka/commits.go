@@ -42,17 +42,22 @@ func sortCommits(topics []topicCommits) commits {
 	return merged
 }
 
-// find returns nil for a partition that the coordinator did not mention.
-func (c commits) find(topic string, partition int32) *commit {
+func (c commits) of(topic string) []commit {
 	i, ok := slices.BinarySearchFunc(c, topic, func(t topicCommits, name string) int { return cmp.Compare(t.Topic, name) })
 	if !ok {
 		return nil
 	}
-	j, ok := slices.BinarySearchFunc(c[i].Partitions, partition, func(p commit, id int32) int { return cmp.Compare(p.Partition, id) })
+	return c[i].Partitions
+}
+
+// find returns nil for a partition that the coordinator did not mention.
+func (c commits) find(topic string, partition int32) *commit {
+	partitions := c.of(topic)
+	i, ok := slices.BinarySearchFunc(partitions, partition, func(p commit, id int32) int { return cmp.Compare(p.Partition, id) })
 	if !ok {
 		return nil
 	}
-	return &c[i].Partitions[j]
+	return &partitions[i]
 }
 
 // topics lists, in order, those that have a commit.
@@ -66,46 +71,49 @@ func (c commits) topics() []string {
 	return names
 }
 
-// fetchCommits asks for all of a group's commits where its Topics is nil. It
-// returns what it found before an error too.
-func (l *link) fetchCommits(groups []kmsg.OffsetFetchRequestGroup) (map[string]groupCommits, error) {
-	found := make(map[string]groupCommits, len(groups))
-	if !l.supports(kmsg.OffsetFetch, batchedOffsetFetch) {
-		for _, group := range groups {
-			got, err := l.fetchOneGroup(group)
-			if err != nil {
-				return found, err
-			}
-			found[group.Group] = got
-		}
-		return found, nil
+// sum adds up a topic's commits, so that a change in one shows.
+func (c commits) sum(topic string) (total int64) {
+	for _, p := range c.of(topic) {
+		total += p.Offset
 	}
-	reply, err := l.send(&kmsg.OffsetFetchRequest{Groups: groups}, batchedOffsetFetch)
-	if err != nil {
-		return nil, err
-	}
-	for _, group := range reply.(*kmsg.OffsetFetchResponse).Groups {
-		found[group.Group] = groupCommits{sortCommits(group.Topics), sarama.KError(group.ErrorCode)}
-	}
-	return found, nil
+	return total
 }
 
-func (l *link) fetchOneGroup(group kmsg.OffsetFetchRequestGroup) (groupCommits, error) {
-	request := &kmsg.OffsetFetchRequest{Group: group.Group}
-	for _, t := range group.Topics {
-		request.Topics = append(request.Topics, kmsg.OffsetFetchRequestTopic{Topic: t.Topic, Partitions: t.Partitions})
+// commitRequests asks for all of a group's commits where its Topics is nil.
+func (l *link) commitRequests(groups []kmsg.OffsetFetchRequestGroup) []kmsg.Request {
+	if l.supports(kmsg.OffsetFetch, batchedOffsetFetch) {
+		return []kmsg.Request{&kmsg.OffsetFetchRequest{Groups: groups}}
 	}
-	answer, err := l.send(request, batchedOffsetFetch-1)
-	if err != nil {
-		return groupCommits{}, err
-	}
-	reply := answer.(*kmsg.OffsetFetchResponse)
-	topics := make([]topicCommits, len(reply.Topics))
-	for i, t := range reply.Topics {
-		topics[i].Topic = t.Topic
-		for _, p := range t.Partitions {
-			topics[i].Partitions = append(topics[i].Partitions, commit(p))
+	requests := make([]kmsg.Request, len(groups))
+	for i, group := range groups {
+		request := &kmsg.OffsetFetchRequest{Group: group.Group}
+		for _, t := range group.Topics {
+			request.Topics = append(request.Topics, kmsg.OffsetFetchRequestTopic{Topic: t.Topic, Partitions: t.Partitions})
 		}
+		requests[i] = request
 	}
-	return groupCommits{sortCommits(topics), sarama.KError(reply.ErrorCode)}, nil
+	return requests
+}
+
+// takeCommits reads the replies to commitRequests(groups), or the first of them.
+func takeCommits(groups []kmsg.OffsetFetchRequestGroup, replies []kmsg.Response) map[string]groupCommits {
+	found := make(map[string]groupCommits, len(groups))
+	for i, answer := range replies {
+		reply := answer.(*kmsg.OffsetFetchResponse)
+		if reply.Version >= batchedOffsetFetch {
+			for _, group := range reply.Groups {
+				found[group.Group] = groupCommits{sortCommits(group.Topics), sarama.KError(group.ErrorCode)}
+			}
+			continue
+		}
+		topics := make([]topicCommits, len(reply.Topics))
+		for j, t := range reply.Topics {
+			topics[j].Topic = t.Topic
+			for _, p := range t.Partitions {
+				topics[j].Partitions = append(topics[j].Partitions, commit(p))
+			}
+		}
+		found[groups[i].Group] = groupCommits{sortCommits(topics), sarama.KError(reply.ErrorCode)}
+	}
+	return found
 }

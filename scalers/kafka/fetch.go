@@ -7,9 +7,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// fetchVersion is the last that names topics, and does not give their ids.
-const fetchVersion = 12
-
 // A key names a partition.
 type key struct {
 	topic     string
@@ -27,7 +24,7 @@ type position struct {
 }
 
 // newFetch returns a consumer's Fetch from each position, which it sorts.
-func newFetch(from []position, partitionBytes, totalBytes int32) *kmsg.FetchRequest {
+func newFetch(from []position, totalBytes int32, partitionBytes func(key) int32) *kmsg.FetchRequest {
 	slices.SortFunc(from, func(a, b position) int { return a.compare(b.key) })
 	request := kmsg.NewPtrFetchRequest()
 	request.ReplicaID, request.SessionEpoch, request.MaxBytes = -1, -1, totalBytes
@@ -36,17 +33,9 @@ func newFetch(from []position, partitionBytes, totalBytes int32) *kmsg.FetchRequ
 			request.Topics = append(request.Topics, kmsg.FetchRequestTopic{Topic: at.topic})
 		}
 		p := kmsg.NewFetchRequestTopicPartition()
-		p.Partition, p.FetchOffset, p.PartitionMaxBytes = at.partition, at.offset, partitionBytes
+		p.Partition, p.FetchOffset, p.PartitionMaxBytes = at.partition, at.offset, partitionBytes(at.key)
 		t := &request.Topics[len(request.Topics)-1]
 		t.Partitions = append(t.Partitions, p)
 	}
 	return request
-}
-
-func (l *link) fetch(request *kmsg.FetchRequest) (*kmsg.FetchResponse, error) {
-	reply, err := l.send(request, fetchVersion)
-	if err != nil {
-		return nil, err
-	}
-	return reply.(*kmsg.FetchResponse), nil
 }

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"maps"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -82,8 +83,10 @@ func (f *fleet) read(ctx context.Context, got func(i int, err error)) {
 	})
 }
 
-func (f *fleet) errors() []error {
-	ctx, cancel := context.WithTimeout(f.t.Context(), kafkatest.Patience)
+func (f *fleet) errors() []error { return f.errorsWithin(kafkatest.Patience) }
+
+func (f *fleet) errorsWithin(limit time.Duration) []error {
+	ctx, cancel := context.WithTimeout(f.t.Context(), limit)
 	defer cancel()
 	errs := make([]error, len(f.sources))
 	for i := range errs {

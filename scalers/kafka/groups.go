@@ -3,12 +3,12 @@ package kafka
 import (
 	"fmt"
 	"maps"
-	"net"
 	"slices"
-	"strconv"
 
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
 
 // batchedFindCoordinator is the version, from Kafka 3.0, at which one request takes many groups.
@@ -16,9 +16,9 @@ const batchedFindCoordinator = 4
 
 func groupError(group string, code sarama.KError) error {
 	if code == sarama.ErrGroupAuthorizationFailed {
-		return fmt.Errorf("group %.100q: the login lacks the Describe permission", group)
+		return fmt.Errorf("group %s: the login lacks the Describe permission", quote(group))
 	}
-	return fmt.Errorf("group %.100q: %w", group, code)
+	return fmt.Errorf("group %s: %w", quote(group), code)
 }
 
 // coordinatorMoved reports whether code calls for finding the coordinator again.
@@ -59,36 +59,33 @@ func (r *round) findCoordinators(wave []*reading) {
 		case err != nil:
 			g.err = err
 		default:
-			g.err = fmt.Errorf("group %.100q: its coordinator is missing from the broker's reply", g.source.group)
+			g.err = fmt.Errorf("group %s: its coordinator is missing from the broker's reply", quote(g.source.group))
 		}
 	}
 }
 
 // findCoordinators returns what it found before an error too.
 func (l *link) findCoordinators(groups []string) (map[string]location, error) {
-	found := make(map[string]location, len(groups))
+	var requests []kmsg.Request
 	if l.supports(kmsg.FindCoordinator, batchedFindCoordinator) {
-		reply, err := l.send(&kmsg.FindCoordinatorRequest{CoordinatorKeys: groups}, batchedFindCoordinator)
-		if err != nil {
-			return nil, err
-		}
-		for _, c := range reply.(*kmsg.FindCoordinatorResponse).Coordinators {
-			found[c.Key] = location{net.JoinHostPort(c.Host, strconv.Itoa(int(c.Port))), sarama.KError(c.ErrorCode)}
-		}
-		return found, nil
-	}
-	for _, group := range groups {
-		reply, err := l.FindCoordinator(&sarama.FindCoordinatorRequest{Version: 2, CoordinatorKey: group})
-		switch {
-		case err != nil:
-			return found, err
-		case reply.Err != sarama.ErrNoError:
-			found[group] = location{code: reply.Err}
-		case reply.Coordinator != nil:
-			found[group] = location{address: reply.Coordinator.Addr()}
+		requests = append(requests, &kmsg.FindCoordinatorRequest{CoordinatorKeys: groups})
+	} else {
+		for _, group := range groups {
+			requests = append(requests, &kmsg.FindCoordinatorRequest{CoordinatorKey: group})
 		}
 	}
-	return found, nil
+	replies, err := l.exchange(requests...)
+	found := make(map[string]location, len(groups))
+	for i, answer := range replies {
+		reply := answer.(*kmsg.FindCoordinatorResponse)
+		if reply.Version < batchedFindCoordinator {
+			found[groups[i]] = location{joinAddress(reply.Host, reply.Port), sarama.KError(reply.ErrorCode)}
+		}
+		for _, c := range reply.Coordinators {
+			found[c.Key] = location{joinAddress(c.Host, c.Port), sarama.KError(c.ErrorCode)}
+		}
+	}
+	return found, err
 }
 
 // askCoordinators reads each group's commits and members.
@@ -97,40 +94,81 @@ func (r *round) askCoordinators(wave []*reading) {
 	for _, g := range wave {
 		parts.add(r.cluster.brokerAt(g.coordinator), g)
 	}
-	r.stage(wave, parts, func(part *share) {
-		if part.answered = r.readCommits(part); part.answered {
-			r.readMembers(part)
-		}
-	}, func() {}, r.findTopics)
+	r.stage(wave, parts, r.readGroups, func() {}, r.findTopics)
 }
 
-// readCommits reports whether the coordinator answered.
-func (r *round) readCommits(part *share) bool {
-	var found map[string]groupCommits
-	wanted := wantedCommits(part.readings)
-	err := part.broker.do(r.ctx, func(l *link) (err error) {
-		found, err = l.fetchCommits(wanted)
-		return err
-	})
+// groupFacts is a coordinator's answers, by group.
+type groupFacts struct {
+	commits map[string]groupCommits
+	members map[string]members
+}
+
+// readGroups takes one round trip, and a second for groups that are not of the
+// type that they had last. It returns what it found before an error too.
+func (l *link) readGroups(wanted []kmsg.OffsetFetchRequestGroup, queries map[string]groupQuery) (facts groupFacts, err error) {
+	requests := l.commitRequests(wanted)
+	replies, err := l.exchange(slices.Concat(requests, l.describeLikely(queries))...)
+	if facts.commits = takeCommits(wanted, replies[:min(len(requests), len(replies))]); err != nil {
+		return facts, err
+	}
+	facts.members, err = l.describe(queries, replies[len(requests):])
+	return facts, err
+}
+
+func (r *round) readGroups(part *share) {
+	wanted, queries := wantedCommits(part.readings), map[string]groupQuery{}
 	for _, g := range part.readings {
-		switch group, ok := found[g.source.group]; {
-		case !ok && err != nil:
-			g.err, g.moved = err, true
-		case !ok:
-			g.err = fmt.Errorf("group %.100q is missing from its coordinator's reply", g.source.group)
-		case group.code == sarama.ErrGroupIDNotFound:
-			g.commits = nil
-		case group.code != sarama.ErrNoError:
-			g.err, g.moved = groupError(g.source.group, group.code), coordinatorMoved(group.code)
-		default:
-			g.commits = group.commits
-			g.err = g.checkCommits()
+		if g.members, g.described = g.source.recentMembers(r.began); !g.described {
+			group := g.source.group
+			queries[group] = groupQuery{g.members.groupType, g.source.topic == "" || queries[group].withTopics}
 		}
+	}
+	facts, err := ask(r.ctx, part.broker, func(l *link) (groupFacts, error) { return l.readGroups(wanted, queries) })
+	part.answered = err == nil
+	for _, g := range part.readings {
+		g.takeCommits(facts.commits, err)
 		if g.moved {
 			g.source.setCoordinator("")
 		}
+		if g.err == nil && !g.described {
+			r.takeMembers(g, facts.members, err)
+		}
+		if g.err == nil {
+			g.err = g.members.check(g.source.group, g.commits)
+		}
 	}
-	return err == nil
+}
+
+func (g *reading) takeCommits(found map[string]groupCommits, err error) {
+	switch group, ok := found[g.source.group]; {
+	case !ok && err != nil:
+		g.err, g.moved = err, true
+	case !ok:
+		g.err = fmt.Errorf("group %s is missing from its coordinator's reply", quote(g.source.group))
+	case group.code == sarama.ErrGroupIDNotFound:
+		g.commits = nil
+	case group.code != sarama.ErrNoError:
+		g.err, g.moved = groupError(g.source.group, group.code), coordinatorMoved(group.code)
+	default:
+		g.commits = group.commits
+		g.err = g.checkCommits()
+	}
+}
+
+// takeMembers leaves the members unknown after a failure, if the lag does not depend
+// on them. It does where they give the topics, or where the group may be a share group.
+func (r *round) takeMembers(g *reading, found map[string]members, err error) {
+	m, ok := found[g.source.group]
+	if !ok && (g.source.topic == "" || len(g.commits.topics()) == 0) {
+		g.err = fmt.Errorf("describing group %s: %w", quote(g.source.group), err)
+		return
+	}
+	// A group that has commits and yet is not found is of a type that we cannot describe.
+	if m.absent && len(g.commits.topics()) == 0 {
+		m.count = scalers.Known(0)
+	}
+	g.members = m
+	g.source.setMembers(m, r.began)
 }
 
 // checkCommits makes sure that the coordinator answered for each partition of a named topic.
@@ -138,7 +176,7 @@ func (g *reading) checkCommits() error {
 	for _, t := range g.topics {
 		for _, p := range t.partitions {
 			if g.commits.find(t.name, p.id) == nil && g.source.only.contains(p.id) && len(g.commits) > 0 && !g.askedForAll {
-				return fmt.Errorf("group %.100q: partition %s is missing from its coordinator's reply", g.source.group, p.name)
+				return fmt.Errorf("group %s: partition %s is missing from its coordinator's reply", quote(g.source.group), p.name)
 			}
 		}
 	}

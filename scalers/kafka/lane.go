@@ -156,12 +156,16 @@ func (l *lane) hangUp() {
 func (l *lane) poll(ctx context.Context) (watching bool, err error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
+	b := l.watcher.pusher.cluster.brokerAt(l.watcher.address)
+	if fetchAt, _ := b.throttle(); !sleepUntil(ctx, fetchAt) {
+		return false, noAnswer(ctx)
+	}
 	request := l.nextRequest(cancel)
 	if request == nil {
 		return false, nil
 	}
 	began := time.Now()
-	reply, err := l.send(ctx, request)
+	reply, err := l.send(ctx, b, request)
 	if err == nil && reply.ErrorCode != 0 {
 		err = sarama.KError(reply.ErrorCode)
 	}
@@ -172,27 +176,33 @@ func (l *lane) poll(ctx context.Context) (watching bool, err error) {
 	if len(woken) > 0 && len(l.session) > crowd { // only this goroutine changes the session
 		time.Sleep(headStart)
 	}
-	if err == nil && !news && time.Since(began).Milliseconds() < int64(request.MaxWaitMillis/2) {
+	if err == nil && !news && reply.ThrottleMillis == 0 && time.Since(began).Milliseconds() < int64(request.MaxWaitMillis/2) {
 		err = errors.New("the broker did not wait for records")
 	}
 	return true, err
 }
 
-func (l *lane) send(ctx context.Context, request *kmsg.FetchRequest) (reply *kmsg.FetchResponse, err error) {
+func (l *lane) send(ctx context.Context, b *broker, request *kmsg.FetchRequest) (reply *kmsg.FetchResponse, err error) {
+	// An interruption is for the Fetch alone: the next one needs the login too.
+	c := b.cluster
+	if l.link != nil && l.link.needsLogin() && c.dialer.logIn(c.life, l.link) != nil {
+		l.link = nil
+	}
 	if l.link == nil {
-		ctx, cancel := context.WithTimeout(ctx, scalers.DefaultTimeout)
-		defer cancel()
-		if l.link, err = l.watcher.pusher.cluster.dialer.dial(ctx, l.watcher.address); err != nil {
+		if l.link, err = c.dialer.dial(c.life, b.address); err != nil {
 			return nil, err
 		}
 	}
+	if ctx.Err() != nil {
+		return nil, noAnswer(ctx)
+	}
 	ctx, cancel := context.WithTimeout(ctx, l.wait+scalers.DefaultTimeout)
 	defer cancel()
-	err = l.link.use(ctx, func(link *link) (err error) {
-		reply, err = link.fetch(request)
+	err = l.link.use(ctx, func() (err error) {
+		reply, err = send[*kmsg.FetchResponse](l.link, request)
 		return err
 	})
-	if err != nil {
+	if b.noteThrottle(l.link); err != nil {
 		l.link = nil
 	}
 	return reply, err
@@ -208,7 +218,7 @@ func (l *lane) nextRequest(cancel context.CancelCauseFunc) *kmsg.FetchRequest {
 		return nil
 	}
 	from, dropped := l.takeChanges()
-	request := newFetch(from, 1, pollBytes)
+	request := newFetch(from, pollBytes, func(key) int32 { return 1 })
 	request.MinBytes, request.SessionID, request.SessionEpoch = 1, l.id, l.epoch
 	// A large session is opened without waiting. Its long first reply then delays
 	// no wake, and we have the id that lets the broker drop it after an interruption.

@@ -7,13 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net"
-	"sync/atomic"
+	"slices"
 	"time"
 
-	"github.com/IBM/sarama"
-	"github.com/rcrowley/go-metrics"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
@@ -21,28 +18,25 @@ import (
 
 const clientID = "backlog-scaler"
 
-// Sarama has these settings only for the whole process.
-func init() {
-	sarama.MaxResponseSize = scalers.MaxReplyBytes
-	if sarama.PanicHandler == nil {
-		sarama.PanicHandler = func(value any) { slog.Error("the Kafka library panicked", "panic", value) }
-	}
-}
+// maxThrottle bounds the pause that a broker can ask for.
+const maxThrottle = 10 * time.Minute
 
 // A link is one logged-in socket to a broker, used by one caller at a time.
 //
-// Sarama logs in and sends the occasional requests. send covers what it cannot
-// express: FindCoordinator for many groups, and a Fetch that drops partitions from
-// its session and leaves records compressed. It also reads offsets and commits,
-// for which sarama would make a map for each topic in every round.
+// Sarama logs in. Every other request goes through exchange, which can pipeline
+// them, bounds what their replies decode to, and sees their throttle times.
 type link struct {
-	*sarama.Broker
-	socket   *socket
+	socket   net.Conn
+	address  string
 	versions map[kmsg.Key]int16
 	sent     int32
-	// caller is the context of the request under way. Sarama may log in again
-	// during any request, and passes none to a token provider.
-	caller context.Context
+	// roundTrip is how long the first request took.
+	roundTrip time.Duration
+	// readyAt is when the login ended. It must be repeated at renewAt, unless that is zero.
+	readyAt, renewAt time.Time
+	// The broker reads nothing from the socket before mutedUntil, because of a reply to mutedBy.
+	mutedUntil time.Time
+	mutedBy    kmsg.Key
 }
 
 // A dialer makes the links of one Connection.
@@ -52,52 +46,35 @@ type dialer struct {
 	tokens TokenFunc
 }
 
+// dial takes up to scalers.LoginTimeout.
 func (d dialer) dial(ctx context.Context, address string) (*link, error) {
+	ctx, cancel := context.WithTimeout(ctx, scalers.LoginTimeout)
+	defer cancel()
 	dial := scalers.Dial
 	if d.tls != nil {
 		dial = (&tls.Dialer{NetDialer: scalers.Dialer(), Config: d.tls}).DialContext
 	}
-	conn, err := dial(ctx, "tcp", address)
+	socket, err := dial(ctx, "tcp", address)
 	if err != nil {
 		return nil, classify(err)
 	}
-	l := &link{Broker: sarama.NewBroker(address), socket: &socket{Conn: conn}}
-
-	// A KDC's silence cannot be cut short by closing our socket, so ctx is watched here too.
-	done := make(chan error, 1)
-	go func() { done <- l.use(ctx, func(l *link) error { return l.logIn(d) }) }()
-	select {
-	case err = <-done:
-	case <-ctx.Done():
-		err = noAnswer(ctx)
+	l := &link{socket: socket, address: address}
+	if err := l.use(ctx, l.agreeVersions); err != nil {
+		return nil, err
 	}
-	if err != nil {
-		l.close()
+	if err := d.logIn(ctx, l); err != nil {
 		return nil, err
 	}
 	return l, nil
 }
 
-func (l *link) logIn(d dialer) error {
-	config := sarama.NewConfig()
-	config.ClientID, config.Version, config.MetricRegistry = clientID, sarama.MaxVersion, noMetrics{}
-	config.Net.Proxy.Enable, config.Net.Proxy.Dialer = true, l.socket
-	d.sasl.configure(config, func() (string, error) { return d.tokens(l.caller) })
-	if err := l.Open(config); err != nil {
-		return err
-	}
-	if _, err := l.Connected(); err != nil {
-		if l.socket.hungUpOnLogin.Load() {
-			return fmt.Errorf("%w: the broker hung up on the credentials", scalers.ErrLogin)
-		}
-		return fmt.Errorf("opening the connection (check tls and sasl): %w", err)
-	}
-	// Sarama keeps the answer to its own such request to itself.
-	reply, err := l.ApiVersions(&sarama.ApiVersionsRequest{})
+func (l *link) agreeVersions() error {
+	began := time.Now()
+	reply, err := send[*kmsg.ApiVersionsResponse](l, &kmsg.ApiVersionsRequest{})
 	if err != nil {
 		return fmt.Errorf("opening the connection (check tls and sasl): %w", err)
 	}
-	l.versions = make(map[kmsg.Key]int16, len(reply.ApiKeys))
+	l.roundTrip, l.versions = time.Since(began), make(map[kmsg.Key]int16)
 	for _, key := range reply.ApiKeys {
 		l.versions[kmsg.Key(key.ApiKey)] = key.MaxVersion
 	}
@@ -113,12 +90,10 @@ func (l *link) supports(key kmsg.Key, version int16) bool {
 	return ok && newest >= version
 }
 
-// use runs f, and closes the link if ctx ends first: sarama takes no contexts.
-// After an error the link must be closed.
-func (l *link) use(ctx context.Context, f func(*link) error) error {
-	l.caller = ctx
+// use runs f, and closes the link if f fails or ctx ends first.
+func (l *link) use(ctx context.Context, f func() error) error {
 	stop := context.AfterFunc(ctx, l.close)
-	err := scalers.Guard(func() error { return f(l) })
+	err := scalers.Guard(f)
 	if !stop() {
 		return noAnswer(ctx)
 	}
@@ -128,44 +103,88 @@ func (l *link) use(ctx context.Context, f func(*link) error) error {
 	return classify(err)
 }
 
-func (l *link) close() {
-	_ = l.socket.Close() // ends any read that holds sarama's lock
-	go func() { _ = l.Close() }()
+func (l *link) close() { _ = l.socket.Close() }
+
+// send makes one request, whose reply is a T.
+func send[T kmsg.Response](l *link, request kmsg.Request) (reply T, err error) {
+	replies, err := l.exchange(request)
+	if err != nil {
+		return reply, err
+	}
+	return replies[0].(T), nil
 }
 
-// send makes a request at the newest version, up to limit, that the broker has.
-func (l *link) send(request kmsg.Request, limit int16) (kmsg.Response, error) {
-	request.SetVersion(min(limit, l.versions[kmsg.Key(request.Key())]))
-	l.sent++
-	frame := kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID)).AppendRequest(nil, request, l.sent)
-	if err := l.socket.SetDeadline(time.Time{}); err != nil {
-		return nil, err
+// exchange makes requests in one round trip, each at the newest version that both
+// sides have. The broker handles them in order. It returns the replies that came
+// before an error too.
+func (l *link) exchange(requests ...kmsg.Request) ([]kmsg.Response, error) {
+	if len(requests) == 0 {
+		return nil, nil
 	}
-	if _, err := l.socket.Write(frame); err != nil {
-		return nil, err
+	formatter := kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID))
+	frames, firstID := make([][]byte, len(requests)), l.sent+1
+	for i, request := range requests {
+		key := kmsg.Key(request.Key())
+		request.SetVersion(min(layouts[key].newest, l.versions[key]))
+		l.sent++
+		frames[i] = formatter.AppendRequest(nil, request, l.sent)
 	}
+	// A broker reads no more while its reply waits to be taken, so we read as we write.
+	// A write fails only with the socket, which the read then reports.
+	go func() { _, _ = l.socket.Write(slices.Concat(frames...)) }()
+
+	var memory scalers.Reply
+	defer memory.Release()
+	replies := make([]kmsg.Response, 0, len(requests))
+	for i, request := range requests {
+		reply := request.ResponseKind()
+		if err := l.receive(reply, firstID+int32(i), &memory); err != nil {
+			return replies, err
+		}
+		replies = append(replies, reply)
+	}
+	return replies, nil
+}
+
+func (l *link) receive(reply kmsg.Response, id int32, memory *scalers.Reply) error {
 	var header struct{ Size, ID int32 }
 	if err := binary.Read(l.socket, binary.BigEndian, &header); err != nil {
-		return nil, err
+		return err
 	}
-	if header.ID != l.sent || header.Size < 5 {
-		return nil, errors.New("the reply does not match the request")
+	if header.ID != id || header.Size < 5 {
+		return errors.New("the reply does not match the request")
 	}
-	if header.Size > scalers.MaxReplyBytes {
-		return nil, fmt.Errorf("the reply is over the limit of %d MiB", scalers.MaxReplyBytes>>20)
+	if err := memory.Grow(int(header.Size)); err != nil {
+		return err
 	}
 	body := make([]byte, header.Size-4)
 	if _, err := io.ReadFull(l.socket, body); err != nil {
-		return nil, err
+		return err
 	}
-	reply := request.ResponseKind()
 	if reply.IsFlexible() {
 		if body[0] != 0 {
-			return nil, errors.New("the reply's header has tagged fields, and the protocol defines none")
+			return errors.New("the reply's header has tagged fields, and the protocol defines none")
 		}
 		body = body[1:]
 	}
-	return reply, reply.ReadFrom(body)
+	size, err := decodedSize(reply, body)
+	if err != nil {
+		return err
+	}
+	if err := memory.Grow(size); err != nil {
+		return err
+	}
+	if err := reply.ReadFrom(body); err != nil {
+		return err
+	}
+	if throttled, ok := reply.(kmsg.ThrottleResponse); ok {
+		// Before Kafka 2.0 the broker has waited already.
+		if millis, ahead := throttled.Throttle(); ahead && millis > 0 {
+			l.mutedUntil = time.Now().Add(min(time.Duration(millis)*time.Millisecond, maxThrottle))
+			l.mutedBy = kmsg.Key(reply.Key())
+		}
+	}
+	return nil
 }
 
 func noAnswer(ctx context.Context) error { return fmt.Errorf("no answer: %w", context.Cause(ctx)) }
@@ -177,41 +196,16 @@ func classify(err error) error {
 	return err
 }
 
-// A socket notices a broker that refuses a login by hanging up in place of an answer.
-type socket struct {
-	net.Conn
-	awaitsVerdict, hungUpOnLogin atomic.Bool
-}
-
-// Dial hands the socket to sarama.
-func (s *socket) Dial(string, string) (net.Conn, error) { return s, nil }
-
-// Write takes one whole request: its size, and then its key.
-func (s *socket) Write(request []byte) (int, error) {
-	s.awaitsVerdict.Store(len(request) >= 6 && kmsg.Key(binary.BigEndian.Uint16(request[4:])) == kmsg.SASLAuthenticate)
-	return s.Conn.Write(request)
-}
-
-func (s *socket) Read(p []byte) (int, error) {
-	n, err := s.Conn.Read(p)
-	if s.awaitsVerdict.Swap(false) && n == 0 && errors.Is(err, io.EOF) {
-		s.hungUpOnLogin.Store(true)
+// sleepUntil reports whether the time came before ctx ended.
+func sleepUntil(ctx context.Context, at time.Time) bool {
+	wait := time.Until(at)
+	if wait <= 0 {
+		return true
 	}
-	return n, err
-}
-
-// noMetrics turns off sarama's own metrics, whose ticker would outlive the client.
-// It has the methods that a sarama.Broker calls.
-type noMetrics struct{ metrics.Registry }
-
-func (noMetrics) Unregister(string) {}
-
-func (noMetrics) GetOrRegister(_ string, constructor any) any {
-	switch constructor.(type) {
-	case func() metrics.Meter:
-		return metrics.NilMeter{}
-	case func() metrics.Counter:
-		return metrics.NilCounter{}
+	select {
+	case <-time.After(wait):
+		return true
+	case <-ctx.Done():
+		return false
 	}
-	return metrics.NilHistogram{}
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
@@ -25,13 +26,15 @@ const (
 	topicLife = time.Minute
 	// permissionLife is how long an answer about the Read permission is trusted.
 	permissionLife = 5 * time.Minute
+	// maxBrokers is more than any cluster has.
+	maxBrokers = 10_000
 )
 
 // A topic is one version of a topic's metadata. It is replaced when that changes.
 type topic struct {
 	name string
 	// id is zero before Kafka 2.8.
-	id sarama.Uuid
+	id [16]byte
 	// partitions is indexed by partition id.
 	partitions []partition
 	// unreadable is set while the login is known to lack the Read permission.
@@ -120,9 +123,16 @@ func (c *cluster) refreshIfDue(now time.Time) {
 
 // metadata asks any broker about the named topics, or about all for nil, and
 // takes note of the brokers in the reply. It never creates a topic.
-func (c *cluster) metadata(ctx context.Context, names []string, permissions bool) (*sarama.MetadataResponse, error) {
-	reply, err := askAny(ctx, c, len(names), func(l *link) (*sarama.MetadataResponse, error) {
-		reply, err := l.GetMetadata(&sarama.MetadataRequest{Version: 10, Topics: names, IncludeTopicAuthorizedOperations: permissions})
+func (c *cluster) metadata(ctx context.Context, names []string, permissions bool) (*kmsg.MetadataResponse, error) {
+	var topics []kmsg.MetadataRequestTopic
+	if names != nil {
+		topics = make([]kmsg.MetadataRequestTopic, len(names))
+	}
+	for i := range names {
+		topics[i].Topic = &names[i]
+	}
+	reply, err := askAny(ctx, c, len(names), func(l *link) (*kmsg.MetadataResponse, error) {
+		reply, err := send[*kmsg.MetadataResponse](l, &kmsg.MetadataRequest{Topics: topics, IncludeTopicAuthorizedOperations: permissions})
 		if err != nil {
 			return nil, fmt.Errorf("asking for metadata (check sasl if the broker hung up): %w", err)
 		}
@@ -130,6 +140,10 @@ func (c *cluster) metadata(ctx context.Context, names []string, permissions bool
 		if len(reply.Brokers) == 0 {
 			return nil, errors.New("it knows of no brokers yet")
 		}
+		if len(reply.Brokers) > maxBrokers {
+			return nil, fmt.Errorf("it lists more than the limit of %d brokers", maxBrokers)
+		}
+		reply.Topics = slices.DeleteFunc(reply.Topics, func(t kmsg.MetadataResponseTopic) bool { return t.Topic == nil })
 		return reply, nil
 	})
 	if err != nil {
@@ -155,28 +169,33 @@ func (c *cluster) load(ctx context.Context, names []string) (map[string]lookup, 
 	}
 
 	found := make(map[string]lookup, len(names))
-	for _, t := range reply.Topics {
-		found[t.Name] = c.store(t, now, permissions)
-	}
 	for _, name := range names {
-		if _, ok := found[name]; !ok {
+		found[name] = lookup{}
+	}
+	for i, t := range reply.Topics {
+		if _, asked := found[*t.Topic]; asked {
+			found[*t.Topic] = c.store(&reply.Topics[i], now, permissions)
+		}
+	}
+	for name, result := range found {
+		if result.topic == nil && result.err == nil {
 			found[name] = lookup{err: fmt.Errorf("topic %q is missing from the broker's reply", name)}
 		}
 	}
 	return found, nil
 }
 
-func (c *cluster) store(reply *sarama.TopicMetadata, now time.Time, permissions bool) lookup {
+func (c *cluster) store(reply *kmsg.MetadataResponseTopic, now time.Time, permissions bool) lookup {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err := checkTopic(reply); err != nil {
-		delete(c.topics, reply.Name)
+		delete(c.topics, *reply.Topic)
 		return lookup{err: err}
 	}
-	entry := c.topics[reply.Name]
+	entry := c.topics[*reply.Topic]
 	if entry == nil {
 		entry = &topicEntry{used: now}
-		c.topics[reply.Name] = entry
+		c.topics[*reply.Topic] = entry
 	}
 	if old := entry.topic; old == nil {
 		entry.topic = c.newTopicLocked(reply)
@@ -187,7 +206,7 @@ func (c *cluster) store(reply *sarama.TopicMetadata, now time.Time, permissions 
 	entry.loaded = now
 	if permissions {
 		// A broker that does not report permissions grants none, not even the Describe that we just used.
-		may := func(op sarama.AclOperation) bool { return reply.TopicAuthorizedOperations&(1<<op) != 0 }
+		may := func(op sarama.AclOperation) bool { return reply.AuthorizedOperations&(1<<op) != 0 }
 		entry.topic.unreadable.Store(may(sarama.AclOperationDescribe) && !may(sarama.AclOperationRead))
 		entry.checked = now
 	}
@@ -195,25 +214,30 @@ func (c *cluster) store(reply *sarama.TopicMetadata, now time.Time, permissions 
 }
 
 // checkTopic sorts the partitions, and returns why the metadata is unusable, if it is.
-func checkTopic(t *sarama.TopicMetadata) error {
-	switch {
-	case t.Err == sarama.ErrUnknownTopicOrPartition:
-		return missingTopicError(t.Name)
-	case t.Err == sarama.ErrTopicAuthorizationFailed:
-		return fmt.Errorf("topic %q: the login lacks the Describe permission", t.Name)
-	case t.Err != sarama.ErrNoError:
-		return fmt.Errorf("topic %q: %w", t.Name, t.Err)
+func checkTopic(t *kmsg.MetadataResponseTopic) error {
+	name := *t.Topic
+	switch code := sarama.KError(t.ErrorCode); {
+	case code == sarama.ErrUnknownTopicOrPartition:
+		return missingTopicError(name)
+	case code == sarama.ErrTopicAuthorizationFailed:
+		return fmt.Errorf("topic %q: %w", name, errTopicDenied)
+	case code != sarama.ErrNoError:
+		return fmt.Errorf("topic %q: %w", name, code)
 	case len(t.Partitions) == 0:
-		return fmt.Errorf("topic %q has no partitions yet", t.Name)
+		return fmt.Errorf("topic %q has no partitions yet", name)
+	case len(t.Partitions) > maxPartitions:
+		return fmt.Errorf("topic %q has %d partitions, over the limit of %d", name, len(t.Partitions), maxPartitions)
 	}
-	slices.SortFunc(t.Partitions, func(a, b *sarama.PartitionMetadata) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(t.Partitions, func(a, b kmsg.MetadataResponseTopicPartition) int { return cmp.Compare(a.Partition, b.Partition) })
 	for i, p := range t.Partitions {
-		if int(p.ID) != i {
-			return fmt.Errorf("topic %q: partition %d is missing from the broker's metadata", t.Name, i)
+		if int(p.Partition) != i {
+			return fmt.Errorf("topic %q: partition %d is missing from the broker's metadata", name, i)
 		}
 	}
 	return nil
 }
+
+var errTopicDenied = errors.New("the login lacks the Describe permission")
 
 type missingTopicError string
 
@@ -223,9 +247,9 @@ func (name missingTopicError) Error() string {
 
 // supersedesLocked reports whether reply differs from what we have. An older
 // view, from a broker that has fallen behind, counts only once ours has failed.
-func (c *cluster) supersedesLocked(reply *sarama.TopicMetadata, old *topic) bool {
-	differs := reply.Uuid != old.id || len(reply.Partitions) != len(old.partitions)
-	sameTopic := reply.Uuid == old.id && old.id != sarama.Uuid{}
+func (c *cluster) supersedesLocked(reply *kmsg.MetadataResponseTopic, old *topic) bool {
+	differs := reply.TopicID != old.id || len(reply.Partitions) != len(old.partitions)
+	sameTopic := reply.TopicID == old.id && old.id != [16]byte{}
 	older := false
 	for i, p := range reply.Partitions[:min(len(reply.Partitions), len(old.partitions))] {
 		was := old.partitions[i]
@@ -239,11 +263,11 @@ func (c *cluster) supersedesLocked(reply *sarama.TopicMetadata, old *topic) bool
 	return differs && (!older || c.topics[old.name].loaded.IsZero())
 }
 
-func (c *cluster) newTopicLocked(reply *sarama.TopicMetadata) *topic {
-	t := &topic{name: reply.Name, id: reply.Uuid, partitions: make([]partition, len(reply.Partitions))}
+func (c *cluster) newTopicLocked(reply *kmsg.MetadataResponseTopic) *topic {
+	t := &topic{name: *reply.Topic, id: reply.TopicID, partitions: make([]partition, len(reply.Partitions))}
 	for i, p := range reply.Partitions {
 		t.partitions[i] = partition{
-			name: t.name + "/" + strconv.Itoa(i), id: p.ID,
+			name: t.name + "/" + strconv.Itoa(i), id: p.Partition,
 			leaderID: p.Leader, leader: c.byID[p.Leader], epoch: p.LeaderEpoch,
 		}
 	}

@@ -1,8 +1,10 @@
 package kafka
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/IBM/sarama"
 )
@@ -24,6 +26,10 @@ type row struct {
 
 func (row *row) key() key { return key{row.topic.name, row.id} }
 
+func anyCommitMoved(rows []row) bool {
+	return slices.ContainsFunc(rows, func(row row) bool { return row.last != nil && row.last.commit != row.commit })
+}
+
 // askLeaders reads each partition's offsets.
 func (r *round) askLeaders(wave []*reading) {
 	parts := shares{}
@@ -32,6 +38,7 @@ func (r *round) askLeaders(wave []*reading) {
 			g.rows = nil
 			continue
 		}
+		g.scans = g.source.allowScans(anyCommitMoved(g.rows), g.members, r.began)
 		for i := range g.rows {
 			if row := &g.rows[i]; row.leader == nil {
 				row.err = errors.New("it has no leader")
@@ -77,75 +84,98 @@ func (g *reading) layOutRows() error {
 	return nil
 }
 
+// mayLag reports whether the row can have lag in a log that ends at high. A group
+// with no commit starts from the end unless it resets to the start.
+func (row *row) mayLag(r rules, high int64) bool {
+	return row.commit != high && (row.commit != noCommit || r.earliest)
+}
+
 // readOffsets asks one leader for the ends of its partitions, and for more only
-// about those that have lag.
+// about those that have lag. Where the last sample foretells that, one round trip does both.
 func (r *round) readOffsets(part *share) {
-	var all, lagging, transactional []*row
-	each := func(f func(*source, *row)) {
+	each := func(f func(*reading, *row)) {
 		for _, g := range part.readings {
 			for i := range g.rows {
 				if row := &g.rows[i]; row.leader == part.broker && row.err == nil {
-					f(g.source, row)
+					f(g, row)
 				}
 			}
 		}
 	}
-	each(func(_ *source, row *row) { all = append(all, row) })
-	part.answered = r.listOffsets(part.broker, all, sarama.OffsetNewest, sarama.ReadUncommitted, func(row *row, offset int64) {
-		row.start, row.end, row.high = offset, offset, offset
-	})
+	foretold := func(g *reading, row *row) bool { return row.last != nil && row.mayLag(g.source.rules, row.last.high) }
 
-	each(func(s *source, row *row) {
-		// A group with no commit starts from the end unless it resets to the start.
-		if row.commit == row.high || row.commit == noCommit && !s.earliest {
-			return
-		}
-		lagging = append(lagging, row)
-		if s.readCommitted {
-			transactional = append(transactional, row)
+	var first, second logQueries
+	each(func(g *reading, row *row) {
+		if first.ends = append(first.ends, row.key()); foretold(g, row) {
+			first.addLagging(g, row)
 		}
 	})
-	r.listOffsets(part.broker, lagging, sarama.OffsetOldest, sarama.ReadUncommitted, func(row *row, offset int64) { row.start = offset })
-	r.listOffsets(part.broker, transactional, sarama.OffsetNewest, sarama.ReadCommitted, func(row *row, offset int64) {
-		row.end = min(offset, row.high)
+	if len(first.ends) == 0 {
+		return
+	}
+	early := first.ask(r.ctx, part.broker)
+	part.answered = early.err == nil
+	each(func(g *reading, row *row) {
+		row.high = early.offset(early.ends, row)
+		row.start, row.end = row.high, row.high
+		if row.err == nil && row.mayLag(g.source.rules, row.high) && !foretold(g, row) {
+			second.addLagging(g, row)
+		}
 	})
+	late := second.ask(r.ctx, part.broker)
 
-	var doubtful []*row
-	each(func(s *source, row *row) {
-		if row.prepareScan(s.rules, r.began) {
-			doubtful = append(doubtful, row)
+	var doubtful []scanJob
+	each(func(g *reading, row *row) {
+		if answers := &late; row.mayLag(g.source.rules, row.high) {
+			if foretold(g, row) {
+				answers = &early
+			}
+			if row.start = answers.offset(answers.starts, row); g.source.readCommitted {
+				row.end = min(answers.offset(answers.stable, row), row.high)
+			}
+		}
+		if row.err == nil && row.prepareScan(g.source.rules, g.scans, r.began) {
+			doubtful = append(doubtful, scanJob{g, row})
 		}
 	})
 	r.scanRecords(part.broker, doubtful)
 }
 
-// listOffsets calls set for each row, or gives it an error. It reports whether the broker answered.
-func (r *round) listOffsets(b *broker, rows []*row, at int64, isolation sarama.IsolationLevel, set func(*row, int64)) bool {
-	if len(rows) == 0 {
-		return false
+// logQueries is the partitions whose logs' ends, starts and last stable offsets are wanted of a leader.
+type logQueries struct{ ends, starts, stable []key }
+
+// logAnswers is what the leader said to them.
+type logAnswers struct {
+	ends, starts, stable map[key]listed
+	err                  error
+}
+
+func (q *logQueries) addLagging(g *reading, row *row) {
+	if q.starts = append(q.starts, row.key()); g.source.readCommitted {
+		q.stable = append(q.stable, row.key())
 	}
-	partitions := make([]key, len(rows))
-	for i, row := range rows {
-		partitions[i] = row.key()
+}
+
+func (q *logQueries) ask(ctx context.Context, b *broker) logAnswers {
+	found, err := listOffsets(ctx, b,
+		offsetQuery{q.ends, sarama.OffsetNewest, sarama.ReadUncommitted},
+		offsetQuery{q.starts, sarama.OffsetOldest, sarama.ReadUncommitted},
+		offsetQuery{q.stable, sarama.OffsetNewest, sarama.ReadCommitted})
+	return logAnswers{found[0], found[1], found[2], err}
+}
+
+// offset returns the row's, from one of the answers, or gives the row an error.
+func (a *logAnswers) offset(found map[key]listed, row *row) int64 {
+	got, ok := found[row.key()]
+	switch {
+	case !ok && a.err != nil:
+		row.err = a.err
+	case !ok:
+		row.err = fmt.Errorf("it is missing from the reply of broker %s", row.leader.address)
+	case got.code != sarama.ErrNoError:
+		row.err = fmt.Errorf("broker %s: %w", row.leader.address, got.code)
+	case got.offset < 0:
+		row.err = fmt.Errorf("broker %s gave no offset", row.leader.address)
 	}
-	var found map[key]listed
-	err := b.do(r.ctx, func(l *link) (err error) {
-		found, err = l.listOffsets(partitions, at, isolation)
-		return err
-	})
-	for _, row := range rows {
-		switch got, ok := found[row.key()]; {
-		case err != nil:
-			row.err = err
-		case !ok:
-			row.err = fmt.Errorf("it is missing from the reply of broker %s", b.address)
-		case got.code != sarama.ErrNoError:
-			row.err = fmt.Errorf("broker %s: %w", b.address, got.code)
-		case got.offset < 0:
-			row.err = fmt.Errorf("broker %s gave no offset", b.address)
-		default:
-			set(row, got.offset)
-		}
-	}
-	return err == nil
+	return got.offset
 }

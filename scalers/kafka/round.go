@@ -27,6 +27,12 @@ type reading struct {
 	// askedForAll says that commits lists only the partitions that have one.
 	askedForAll bool
 	members     members
+	// described says that members is from a recent read.
+	described bool
+	// names is the topics of a source that names none.
+	names []string
+	notes []string
+	scans scanAllowance
 	// topics is sorted by name, and rows by topic and partition.
 	topics []*topic
 	rows   []row
@@ -75,7 +81,8 @@ func (r *round) settle(g *reading, sample scalers.Sample, err error) {
 	if g.settled.Swap(true) {
 		return
 	}
-	if err != nil {
+	// A read that the client's end cuts short says nothing of the brokers.
+	if err != nil && !errors.Is(err, errClosed) && !errors.Is(err, context.Canceled) {
 		g.source.missed()
 	}
 	r.deliver(g.index, sample, err)
@@ -125,14 +132,33 @@ func (r *round) locate(wave []*reading) {
 	r.spawn(unknown, func(unknown []*reading) {
 		r.loadTopics(slices.DeleteFunc(slices.Clone(unknown), func(g *reading) bool { return g.source.topic == "" || r.recallTopics(g) }))
 		unknown = r.sift(unknown)
+		prepareLeaders(unknown)
 		r.findCoordinators(unknown)
 		r.askCoordinators(r.sift(unknown))
 	})
 	r.askCoordinators(known)
 }
 
-// findTopics finds the topics of readings that name none, now that their commits are known.
+// prepareLeaders lets the logins to leaders run beside those to coordinators, and not after them.
+func prepareLeaders(wave []*reading) {
+	for _, g := range wave {
+		for _, t := range g.topics {
+			for _, p := range t.partitions {
+				if p.leader != nil && !p.leader.lagging.Load() && g.source.only.contains(p.id) {
+					p.leader.links.prepare()
+				}
+			}
+		}
+	}
+}
+
+// findTopics finds the topics of readings that name none, now that their commits and members are known.
 func (r *round) findTopics(wave []*reading) {
+	for _, g := range wave {
+		if g.source.topic == "" && g.err == nil {
+			g.names, g.notes, g.err = g.source.chooseTopics(g.commits, g.members, r.began)
+		}
+	}
 	var known, unknown []*reading
 	for _, g := range r.sift(wave) {
 		if g.source.topic != "" || r.recallTopics(g) {
@@ -152,11 +178,7 @@ func (g *reading) topicNames() []string {
 	if g.source.topic != "" {
 		return []string{g.source.topic}
 	}
-	if names := g.commits.topics(); len(names) > 0 {
-		return names
-	}
-	// Kafka expires the commits of a group that has long had no members. Its topics are still its work.
-	return g.source.lastMarks().topics()
+	return g.names
 }
 
 // recallTopics fills in the reading's topics, and reports whether all were cached.
@@ -189,9 +211,7 @@ func (r *round) loadTopics(wave []*reading) {
 		}
 		for _, name := range g.topicNames() {
 			result := found[name]
-			// A group's commits can outlast a topic, which then holds no work. But a
-			// broker may only be behind, so lag does not vanish on its first word.
-			if _, gone := errors.AsType[missingTopicError](result.err); gone && g.source.topic == "" && !g.source.justLagged(name, r.began) {
+			if result.err != nil && g.source.passOver(name, result.err, r.began) {
 				continue
 			}
 			if g.err = result.err; g.err != nil {
@@ -216,6 +236,7 @@ func (r *round) finish(wave []*reading) {
 	for _, g := range r.sift(wave) {
 		var reshaped bool
 		g.sample, reshaped = g.source.observe(g.rows, g.members, r.began, time.Now())
+		g.sample.Notes = g.notes
 		if reshaped {
 			for _, t := range g.topics {
 				r.cluster.doubt(t.name)

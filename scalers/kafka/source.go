@@ -14,11 +14,8 @@ import (
 // before its commits no longer count as having stood still.
 const vacancy = time.Minute
 
-// lagMemory is how long a topic that had lag and is said to be gone is an error,
-// for a source that names no topic.
-const lagMemory = 10 * time.Second
-
-// A source is a group's lag on a topic, or on all that it has commits for.
+// A source is a group's lag on a topic, or on all that it reads. It may outlive
+// several clients, so all that must last from read to read is here.
 type source struct {
 	group, topic string
 	only         Ranges
@@ -36,6 +33,11 @@ type source struct {
 	// interrupted says that a read has failed since.
 	interrupted       bool
 	arrived, finished int64
+	scans             scanBudget
+	// uses is the group's topics, for a source that names none. lagLostAt is when a
+	// broker first denied all knowledge of one that had lag in the last sample.
+	uses      map[string]topicUse
+	lagLostAt time.Time
 	// wokeAt is when push last woke it, in Unix nanoseconds.
 	wokeAt atomic.Int64
 }
@@ -73,15 +75,7 @@ func (m marks) find(t *topic, id int32, guess int) *mark {
 	return &m[i]
 }
 
-func (m marks) topics() []string {
-	var names []string
-	for i := range m {
-		if i == 0 || m[i].topic != m[i-1].topic {
-			names = append(names, m[i].topic.name)
-		}
-	}
-	return names
-}
+func (m marks) lagging() bool { return slices.ContainsFunc(m, func(k mark) bool { return k.lagging }) }
 
 func (s *source) String() string {
 	switch {
@@ -135,10 +129,13 @@ func (s *source) observe(rows []row, group members, began, now time.Time) (sampl
 		}
 		row.stuck = s.stuckAfter > 0 && k.stood >= s.stuckAfter
 	}
+	if anyCommitMoved(rows) || !s.marks.lagging() {
+		s.scans.waitingSince = now
+	}
 	if !slices.Equal(s.marks, next) {
 		s.marks = append(marks(nil), next...)
 	}
-	s.observedAt, s.interrupted = now, false
+	s.observedAt, s.interrupted, s.lagLostAt = now, false, time.Time{}
 
 	sample = s.sum(rows)
 	sample.Arrived, sample.Finished = scalers.Known(float64(s.arrived)), scalers.Known(float64(s.finished))
@@ -163,13 +160,6 @@ func (s *source) lastMarks() marks {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.marks
-}
-
-// justLagged reports whether the last sample is recent and had lag on the topic.
-func (s *source) justLagged(topic string, now time.Time) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return now.Sub(s.observedAt) < lagMemory && slices.ContainsFunc(s.marks, func(k mark) bool { return k.lagging && k.topic.name == topic })
 }
 
 func (s *source) missed() {

@@ -94,11 +94,10 @@ var states = []state{
 	{"a new earliest group starts whatever that key says", 1, logs([]int{100}), []string{target, "500", reset, earliest, mayMiss, "true"}, 100, true},
 	{"a new earliest group sleeps on an empty topic", 3, logs(nil), []string{reset, earliest}, 0, false},
 
-	{"no topic and no commits", 3, logs([]int{10, 10, 11}), []string{"topic", "", reset, earliest}, 0, false},
+	{"no topic and no commits keeps one replica", 3, logs([]int{10, 10, 11}), []string{"topic", "", reset, earliest, mayMiss, "true"}, 1, true},
 	{"no topic means those with commits", 1, func(f *Fixture) {
 		logs([]int{7}, 2)(f)
-		second, unrelated := f.cluster.NewFixture(f.t, 2), f.cluster.NewFixture(f.t, 1)
-		second.Group = f.Group
+		second, unrelated := f.second(2), f.cluster.NewFixture(f.t, 1)
 		logs([]int{4, 4}, 0, 1)(second)
 		unrelated.Produce(50)
 	}, []string{"topic", ""}, 12, true},
@@ -107,6 +106,10 @@ var states = []state{
 // Run checks the scaler's answers against the cluster, in parallel subtests.
 func Run(t *testing.T, c Cluster) {
 	RunStates(t, c)
+	runStories(t, c, stories)
+}
+
+func runStories(t *testing.T, c Cluster, stories map[string]func(*testing.T, Cluster)) {
 	for name, story := range stories {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -136,6 +139,7 @@ func RunStates(t *testing.T, c Cluster) {
 func (c Cluster) Harness() scalertest.Harness {
 	return scalertest.Harness{
 		Scaler: kafka.Scalers()[0],
+		Pushes: true,
 		NewQueue: func(t *testing.T) scalertest.Queue {
 			f := c.NewFixture(t, 2)
 			f.Commit(0, 0)

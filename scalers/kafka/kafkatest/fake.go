@@ -2,6 +2,8 @@ package kafkatest
 
 import (
 	"bytes"
+	"context"
+	"crypto/tls"
 	"encoding/binary"
 	"maps"
 	"net"
@@ -28,6 +30,8 @@ type Fake struct {
 	Brokers *kfake.Cluster
 	// ClientOptions are added to those of each Cluster.Client.
 	ClientOptions []kgo.Opt
+	// ClientTLS is those clients' TLS settings.
+	ClientTLS *tls.Config
 
 	faults  [3]atomic.Int32
 	sockets atomic.Int64
@@ -51,12 +55,25 @@ const (
 // StartFake starts the brokers, which stop when the test ends.
 func StartFake(t testing.TB, options ...kfake.Opt) *Fake {
 	t.Helper()
+	return StartFakeBehind(t, nil, options...)
+}
+
+// StartFakeBehind is StartFake for brokers that the scaler reaches through the tap. The Fake's own clients pass it by.
+func StartFakeBehind(t testing.TB, tap *Tap, options ...kfake.Opt) *Fake {
+	t.Helper()
 	f := &Fake{requests: map[kmsg.Key]int{}}
 	nodes := 0
 	listen := kfake.ListenFn(func(network, address string) (net.Listener, error) {
 		listener, err := net.Listen(network, address)
+		if err != nil {
+			return nil, err
+		}
+		advertised := listener.Addr()
+		if tap != nil {
+			advertised, err = net.ResolveTCPAddr(network, tap.Front(t, advertised.String()))
+		}
 		nodes++
-		return fakeListener{listener, f, nodes - 1}, err
+		return fakeListener{listener, f, nodes - 1, advertised}, err
 	})
 	var err error
 	f.Brokers, err = kfake.NewCluster(append([]kfake.Opt{
@@ -71,6 +88,16 @@ func StartFake(t testing.TB, options ...kfake.Opt) *Fake {
 		t.Helper()
 		options = append(options, kgo.SeedBrokers(f.Brokers.ListenAddrs()...), kgo.ClientID(helperID),
 			kgo.MetadataMinAge(20*time.Millisecond), kgo.ProducerLinger(0), kgo.DisableClientMetrics())
+		if tap != nil {
+			options = append(options, kgo.Dialer(func(ctx context.Context, network, address string) (net.Conn, error) {
+				if f.ClientTLS != nil {
+					return (&tls.Dialer{Config: f.ClientTLS}).DialContext(ctx, network, tap.brokers[address])
+				}
+				return new(net.Dialer).DialContext(ctx, network, tap.brokers[address])
+			}))
+		} else if f.ClientTLS != nil {
+			options = append(options, kgo.DialTLSConfig(f.ClientTLS))
+		}
 		client, err := kgo.NewClient(append(options, f.ClientOptions...)...)
 		require.NoError(t, err)
 		t.Cleanup(client.Close)
@@ -120,9 +147,12 @@ func (f *Fake) TakeRequests() (byKind map[kmsg.Key]int, total int) {
 
 type fakeListener struct {
 	net.Listener
-	fake *Fake
-	node int
+	fake       *Fake
+	node       int
+	advertised net.Addr
 }
+
+func (l fakeListener) Addr() net.Addr { return l.advertised }
 
 func (l fakeListener) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
@@ -139,14 +169,14 @@ type fakeConn struct {
 	counted      bool
 }
 
-var scalerIDs = [][]byte{[]byte("\x00\x0ebacklog-scaler"), []byte("\x00\x06sarama")}
+var scalerID = []byte("\x00\x0ebacklog-scaler")
 
 func (c *fakeConn) Read(p []byte) (int, error) {
 	f := c.fakeListener.fake
 	n, err := c.Conn.Read(p)
 	// The broker reads a request's size apart. Then come its key, version, number and client id.
 	const idAt = 8
-	if n > idAt && (bytes.HasPrefix(p[idAt:n], scalerIDs[0]) || bytes.HasPrefix(p[idAt:n], scalerIDs[1])) {
+	if n > idAt && bytes.HasPrefix(p[idAt:n], scalerID) {
 		if !c.counted {
 			c.counted = true
 			f.sockets.Add(1)

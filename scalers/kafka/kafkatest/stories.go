@@ -14,15 +14,21 @@ import (
 
 // stories are the cases in which something changes between reads.
 var stories = map[string]func(*testing.T, Cluster){
-	"a missing topic is an error and is not created": missingTopic,
-	"a topic is deleted and made again":              topicMadeAgain,
-	"partitions are added":                           partitionsAdded,
-	"a marker appears after the consumer caught up":  lateMarker,
-	"persistent lag needs time and consumers":        persistentLag,
-	"totals follow records and commits":              totals,
-	"members of a classic group":                     classicMembers,
-	"push wakes for each partition and again":        pushWakes,
-	"push wakes when a transaction commits":          pushOnCommit,
+	"a missing topic is an error and is not created":  missingTopic,
+	"a topic is deleted and made again":               topicMadeAgain,
+	"partitions are added":                            partitionsAdded,
+	"a marker appears after the consumer caught up":   lateMarker,
+	"persistent lag needs time and consumers":         persistentLag,
+	"totals follow records and commits":               totals,
+	"members of a classic group":                      classicMembers,
+	"push wakes for each partition and again":         pushWakes,
+	"push wakes when a transaction commits":           pushOnCommit,
+	"a member's topic counts before its first commit": func(t *testing.T, c Cluster) { assignedTopic(t, c) },
+	"a topic that the members have dropped does not":  func(t *testing.T, c Cluster) { abandonedTopic(t, c) },
+	"a member subscribes to a topic that is missing":  missingSubscription,
+	"a group of workers is an error":                  workerGroup,
+	"a new client goes on where the last left off":    rarePolls,
+	"many aborted records behind a member":            abortedBehindAMember,
 }
 
 func missingTopic(t *testing.T, c Cluster) {
@@ -135,8 +141,7 @@ func totals(t *testing.T, c Cluster) {
 
 func classicMembers(t *testing.T, c Cluster) { members(t, c) }
 
-// NewProtocolMembers checks the count of a group that uses the consumer protocol of Kafka 4.
-func NewProtocolMembers(t *testing.T, c Cluster) {
+func newProtocolMembers(t *testing.T, c Cluster) {
 	f := members(t, c, kgo.ServerSideBalancer())
 	described, err := f.Admin.DescribeConsumerGroups(t.Context(), f.Group)
 	require.NoError(t, err)

@@ -1,0 +1,126 @@
+package kafka
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+)
+
+const (
+	// maxTopics is the most that a source which names none may count. Each has a partition.
+	maxTopics = maxPartitions
+	// unsubscribeAfter is how long members must do without a topic that they once read
+	// before it stays out when they have gone. A replica's consumers leave one by one.
+	unsubscribeAfter = time.Minute
+	// lagMemory is how long a topic that had lag and is said to be gone is an error.
+	lagMemory = 10 * time.Second
+	// denialLife is how long a topic that the login may not describe is not asked about.
+	// Brokers log each denial.
+	denialLife = time.Minute
+)
+
+// A topicUse is what a source that names no topic knows of one of its group's.
+type topicUse struct {
+	// subscribed says that members have been seen to read it.
+	subscribed bool
+	// unreadSince is when members were first seen not to, and commits its commits' sum
+	// when they last were. abandoned says that it stays out until that sum changes.
+	unreadSince time.Time
+	commits     int64
+	abandoned   bool
+
+	deniedUntil time.Time
+}
+
+// chooseTopics returns, in order, the topics that a source which names none
+// counts, and a note on those that it leaves out.
+//
+// Live members say which they read. Without them it is the topics with commits,
+// less those that members were seen to abandon. Kafka expires the commits of a
+// group that has long had no members, so topics are remembered too.
+func (s *source) chooseTopics(c commits, m members, now time.Time) (names, notes []string, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	committed := c.topics()
+	if s.uses == nil {
+		s.uses = map[string]topicUse{}
+	}
+	for _, name := range committed {
+		s.uses[name] = s.uses[name]
+	}
+	for _, name := range m.topics {
+		s.uses[name] = topicUse{subscribed: true, deniedUntil: s.uses[name].deniedUntil}
+	}
+	if len(s.uses) > maxTopics {
+		s.uses = nil
+		return nil, nil, fmt.Errorf("the group reads more than the limit of %d topics", maxTopics)
+	}
+
+	var unread, denied []string
+	for name, use := range s.uses {
+		_, live := slices.BinarySearch(m.topics, name)
+		_, hasCommits := slices.BinarySearch(committed, name)
+		left := m.allTopics && !live
+		if left {
+			if use.unreadSince.IsZero() {
+				use.unreadSince = now
+			}
+			use.commits, use.abandoned = c.sum(name), !use.subscribed || now.Sub(use.unreadSince) >= unsubscribeAfter
+		} else if use.abandoned && hasCommits && c.sum(name) != use.commits {
+			use = topicUse{}
+		}
+		s.uses[name] = use
+		switch {
+		// Where other commits remain, this topic's were deleted on purpose.
+		case !hasCommits && (use.abandoned || !use.subscribed && len(committed) > 0):
+			delete(s.uses, name)
+		case left || use.abandoned:
+			unread = append(unread, name)
+		case now.Before(use.deniedUntil):
+			denied = append(denied, name)
+		default:
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names, slices.Concat(leftOut(unread, "the group's members no longer subscribe"), leftOut(denied, "the login lacks the Describe permission")), nil
+}
+
+func leftOut(topics []string, why string) []string {
+	switch len(topics) {
+	case 0:
+		return nil
+	case 1:
+		return []string{fmt.Sprintf("Topic %s is left out: %s.", topics[0], why)}
+	}
+	return []string{fmt.Sprintf("Topic %s and %d more are left out: %s.", slices.Min(topics), len(topics)-1, why)}
+}
+
+// passOver reports whether a source that names no topic goes on without one whose
+// lookup failed. Commits and subscriptions can name a topic that does not exist. But
+// a broker may only be behind, so lag does not vanish on its first word.
+func (s *source) passOver(topic string, err error, now time.Time) bool {
+	_, missing := errors.AsType[missingTopicError](err)
+	denied := errors.Is(err, errTopicDenied)
+	if s.topic != "" || !missing && !denied {
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if slices.ContainsFunc(s.marks, func(k mark) bool { return k.lagging && k.topic.name == topic }) {
+		if s.lagLostAt.IsZero() {
+			s.lagLostAt = now
+		}
+		if now.Sub(s.lagLostAt) < lagMemory {
+			return false
+		}
+	}
+	if use, known := s.uses[topic]; known && denied {
+		use.deniedUntil = now.Add(denialLife)
+		s.uses[topic] = use
+	} else {
+		delete(s.uses, topic)
+	}
+	return true
+}
