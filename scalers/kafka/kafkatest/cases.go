@@ -1,6 +1,7 @@
 package kafkatest
 
 import (
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -137,11 +138,18 @@ func RunStates(t *testing.T, c Cluster) {
 
 // Harness returns the conformance suite's view of the cluster.
 func (c Cluster) Harness() scalertest.Harness {
+	var producers sync.Map // one for each test, as one makes 300 queues
 	return scalertest.Harness{
 		Scaler: kafka.Scalers()[0],
 		Pushes: true,
+		// A broker answers about all backlogs in one reply, so only a whole broker can be slow.
+		InOrder: true,
 		NewQueue: func(t *testing.T) scalertest.Queue {
-			f := c.NewFixture(t, 2)
+			producer, ok := producers.Load(t)
+			if !ok {
+				producer, _ = producers.LoadOrStore(t, c.newProducer(t))
+			}
+			f := c.newFixture(t, producer.(*kgo.Client), 2)
 			f.Commit(0, 0)
 			return scalertest.Queue{Keys: f.Keys(), Add: func(_ *testing.T, n int) { f.Produce(n/2, n-n/2) }}
 		},

@@ -45,10 +45,17 @@ type Fixture struct {
 // NewFixture names a topic and a group, and creates the topic unless partitions is 0.
 func (c Cluster) NewFixture(t *testing.T, partitions int) *Fixture {
 	t.Helper()
+	return c.newFixture(t, c.newProducer(t), partitions)
+}
+
+func (c Cluster) newProducer(t *testing.T) *kgo.Client {
+	return c.Client(t, kgo.RecordPartitioner(kgo.ManualPartitioner()))
+}
+
+func (c Cluster) newFixture(t *testing.T, producer *kgo.Client, partitions int) *Fixture {
+	t.Helper()
 	name := strings.ToLower(rand.Text()[:10])
-	f := &Fixture{Topic: "topic-" + name, Group: "group-" + name, t: t, cluster: c}
-	f.producer = c.Client(t, kgo.RecordPartitioner(kgo.ManualPartitioner()))
-	f.Admin = kadm.NewClient(f.producer)
+	f := &Fixture{Topic: "topic-" + name, Group: "group-" + name, t: t, cluster: c, producer: producer, Admin: kadm.NewClient(producer)}
 	if partitions > 0 {
 		f.Create(partitions)
 	}
