@@ -90,8 +90,10 @@ func (e example) effect(without []string, key, value string) ([]any, error) {
 	var common triggers.CommonKeys
 	var settings policy.Settings
 	parsed, err := e.scaler.Parse(scalers.Input{Named: named}, &common, &settings)
-	if guard := settings.DownstreamGuard; guard != nil && *guard {
-		settings.DownstreamGuard = nil // the policy asks only whether it is false
+	for _, on := range []**bool{&settings.DownstreamGuard, &settings.CountInFlight} {
+		if *on != nil && **on {
+			*on = nil // the policy asks only whether these are false
+		}
 	}
 	decider, policyErr := policy.New(settings, parsed.Trigger)
 	return []any{parsed.Connection, parsed.Source, common, decider}, errors.Join(err, policyErr)
@@ -136,9 +138,12 @@ func (p keyPage) mistakes(page string, all []example) []string {
 
 func TestKeyTablesMatchTheCode(t *testing.T) {
 	pages, all := manual(t), examples(t)
+	// This one is the policy's, but is no part of drain-time mode.
+	policyKeys := scalers.KeysOf[policy.Settings]()
+	i := slices.IndexFunc(policyKeys, func(key scalers.Key) bool { return key.Name == "countInFlight" })
 	keyPages := map[string]keyPage{
-		"docs/triggers.md":   {keys: scalers.KeysOf[triggers.CommonKeys]()},
-		"docs/drain-time.md": {keys: scalers.KeysOf[policy.Settings]()},
+		"docs/triggers.md":   {keys: append(scalers.KeysOf[triggers.CommonKeys](), policyKeys[i])},
+		"docs/drain-time.md": {keys: slices.Concat(policyKeys[:i], policyKeys[i+1:])},
 		"docs/page-cache.md": {slices.Concat(scalers.KeysOf[kafka.CacheConnection](), scalers.KeysOf[kafka.CacheConfig]()), []string{"kafka"}},
 	}
 	for _, scaler := range builtIn() {
