@@ -1,6 +1,7 @@
 package main
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -33,11 +34,13 @@ func added(t *testing.T, object, strategy string) string {
 			entries = append(entries, key+"="+value)
 		}
 	}
+	slices.Sort(entries)
 	return strings.Join(entries, " ")
 }
 
 const (
 	leftOut     = "countInFlight=false"
+	fresh       = "sampleInterval=0"
 	streamGroup = `address: "redis:6379", stream: s, consumerGroup: g`
 )
 
@@ -50,24 +53,26 @@ func TestMigrateLeavesOutWorkInFlightWhereTheBuiltInDid(t *testing.T) {
 		{"redis-streams", streamGroup + `, lagCount: "1"`, "", leftOut},
 		{"redis-cluster-streams", streamGroup + `, lagCount: "1", pendingEntriesCount: "1"`, "", leftOut},
 		{"redis-sentinel-streams", streamGroup + `, lagCount: "1"`, "sentinelMaster", leftOut},
-		{"redis-streams", `address: "redis:6379", stream: s, lagCount: "1"`, "", ""},
+		{"redis-streams", `address: "redis:6379", stream: s, lagCount: "1"`, "", fresh},
 		{"rabbitmq", `host: "amqp://rabbit", queueName: q`, "", leftOut},
 		{"rabbitmq", `host: "amqps://rabbit", protocol: auto, queueName: q, mode: QueueLength, value: "1"`, "", leftOut},
 		{"rabbitmq", `protocol: amqp, queueName: q`, "host", leftOut},
 		{"rabbitmq", `hostFromEnv: H, queueName: q, excludeUnacknowledged: "true"`, "", leftOut},
-		{"rabbitmq", `host: "https://rabbit", queueName: q`, "", ""},
-		{"rabbitmq", `hostFromEnv: H, protocol: http, queueName: q`, "", ""},
-		{"rabbitmq", `hostFromEnv: H, queueName: q, mode: MessageRate, value: "1"`, "", ""},
+		{"rabbitmq", `host: "https://rabbit", queueName: q`, "", fresh},
+		{"rabbitmq", `hostFromEnv: H, protocol: http, queueName: q`, "", fresh},
+		{"rabbitmq", `hostFromEnv: H, queueName: q, mode: MessageRate, value: "1"`, "", fresh},
+		{"rabbitmq", `hostFromEnv: H, queueName: q`, "", "managementHost=none " + fresh},
+		{"rabbitmq", `protocol: auto, queueName: q`, "?", "managementHost=none " + fresh},
 		{"aws-sqs-queue", sqs + `, scaleOnInFlight: "false"`, "", leftOut},
-		{"aws-sqs-queue", sqs, "", ""},
-		{"kafka", migrateKafka, "", ""},
-		{"nats-jetstream", migrateNATS, "", ""},
-		{"azure-servicebus", "queueName: q", "connection", ""},
-		{"gcp-pubsub", "subscriptionName: s, credentialsFromEnv: C", "", ""},
-		{"solace-event-queue", migrateSolace, "username password", ""},
-		{"postgresql", `connectionFromEnv: C, query: SELECT 1, targetQueryValue: "1"`, "", ""},
-		{"mysql", `connectionStringFromEnv: C, query: SELECT 1, queryValue: "1"`, "", ""},
-		{"prometheus", migratePrometheus, "", ""},
+		{"aws-sqs-queue", sqs, "", fresh},
+		{"kafka", migrateKafka, "", fresh},
+		{"nats-jetstream", migrateNATS, "", fresh},
+		{"azure-servicebus", "queueName: q", "connection", fresh},
+		{"gcp-pubsub", "subscriptionName: s, credentialsFromEnv: C", "", fresh},
+		{"solace-event-queue", migrateSolace, "username password", fresh},
+		{"postgresql", `connectionFromEnv: C, query: SELECT 1, targetQueryValue: "1"`, "", fresh},
+		{"mysql", `connectionStringFromEnv: C, query: SELECT 1, queryValue: "1"`, "", fresh},
+		{"prometheus", migratePrometheus, "", fresh},
 	} {
 		object := builtInTrigger(c.triggerType, c.metadata, append([]string(nil), strings.Fields(c.parameters)...)...)
 		assert.Equal(t, c.want, added(t, object, "strategy: accurate"), c)
@@ -91,9 +96,11 @@ func TestMigrateKnowsWhichStrategiesSubtractRunningJobs(t *testing.T) {
 	}
 }
 
-func TestMigrateKeepsAChoiceOfCountInFlight(t *testing.T) {
+func TestMigrateKeepsAJobsOwnChoices(t *testing.T) {
 	object := builtInTrigger("external", `scalerAddress: "scaler:9090", scalerType: redis-streams, countInFlight: "true", `+streamGroup)
 	assert.Equal(t, "true", jobKeys(t, object, "strategy: accurate")["countInFlight"])
+	object = builtInTrigger("external", `scalerAddress: "scaler:9090", scalerType: kafka, sampleInterval: 1m, `+migrateKafka)
+	assert.Empty(t, added(t, object, "strategy: accurate"))
 }
 
 func TestMigrateLeavesJobsThatItCannotKeepTheSame(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/internal/standin"
 	"github.com/backlog-scaler/backlog-scaler/internal/suggest"
@@ -14,7 +15,8 @@ import (
 
 // serverKeys are those that migrate may write, and that the server reads for every scaler.
 type serverKeys struct {
-	CountInFlight bool `key:"countInFlight"`
+	CountInFlight  bool          `key:"countInFlight"`
+	SampleInterval time.Duration `key:"sampleInterval" max:"1h"`
 }
 
 // check runs the scaler's own parser on the keys that a trigger will send.

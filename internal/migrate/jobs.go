@@ -9,7 +9,11 @@ import (
 	"github.com/backlog-scaler/backlog-scaler/internal/standin"
 )
 
-const countInFlight = "countInFlight"
+// The server's own keys, which every scaler takes.
+const (
+	countInFlight  = "countInFlight"
+	sampleInterval = "sampleInterval"
+)
 
 // strategy returns the scaling strategy of a ScaledJob, or "" for the default one.
 // The default subtracts the running jobs from the count, so it is right only if work
@@ -31,11 +35,19 @@ func (o object) strategy() string {
 
 // keepJobs adds the keys with which a strategy starts the jobs that it did on the built-in's count.
 func (c *changes) keepJobs(b builtIn, strategy string) error {
-	if strategy == "" || b.keepCount == nil || c.given(countInFlight) {
+	if c.strategy = strategy; strategy == "" || c.given(countInFlight) {
 		return nil
 	}
-	c.strategy = strategy
-	return b.keepCount(c)
+	if b.keepCount != nil {
+		if err := b.keepCount(c); err != nil {
+			return err
+		}
+	}
+	// Leaving out work in flight implies this.
+	if !c.given(countInFlight) && !c.given(sampleInterval) {
+		c.add(sampleInterval, "0", fmt.Sprintf("so that the %s strategy sees a new count at each poll, as it did", strategy))
+	}
+	return nil
 }
 
 func (c *changes) leaveOutInFlight() {
