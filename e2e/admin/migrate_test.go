@@ -64,6 +64,12 @@ func (s site) testMigratedObject(t *testing.T) {
 
 func (s site) testMigratedJob(t *testing.T) {
 	s.broker.setPassword(t, "jobs", "jobs-s3cret")
+	for _, strategy := range []string{"accurate", "eager"} {
+		t.Run(strategy, func(t *testing.T) {
+			t.Parallel()
+			s.testMigratedStrategy(t, strategy)
+		})
+	}
 	job := s.cluster.DeployJob(t, harness.Workload{
 		Env: map[string]string{"PASSWORD": "jobs-s3cret"},
 		Triggers: []harness.Trigger{{Type: "redis", Metadata: map[string]string{
