@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,6 +21,9 @@ const (
 	defaultPort = "4222"
 	maxServers  = 32
 )
+
+// hostName keeps a misplaced password out of the errors that a dial would give.
+var hostName = regexp.MustCompile(`^[\w.:%-]+$`)
 
 type connection struct {
 	// Servers is a list of URLs. Validate sorts it, and moves a login out of it.
@@ -86,7 +90,7 @@ func parseServer(text string) (*url.URL, error) {
 		text = "nats://" + text
 	}
 	server, err := url.Parse(text)
-	if err != nil || server.Hostname() == "" || strings.Trim(server.Path, "/") != "" || server.RawQuery != "" || server.Fragment != "" ||
+	if err != nil || !hostName.MatchString(server.Hostname()) || strings.Trim(server.Path, "/") != "" || server.RawQuery != "" || server.Fragment != "" ||
 		strings.Contains(server.Hostname(), ":") && !strings.HasPrefix(server.Host, "[") {
 		return nil, errors.New("is not host:port, [IPv6]:port or a URL such as nats://host:4222")
 	}
@@ -122,7 +126,7 @@ func (c *connection) adoptLogin(user *url.Userinfo) error {
 }
 
 func (c connection) tlsConfig() (*tls.Config, error) {
-	return c.Config(c.TLSFirst || strings.Contains(c.Servers, "tls://"))
+	return c.Config(c.TLSFirst || strings.Contains(c.Servers, "tls://"), "natsServers", "tlsHandshakeFirst")
 }
 
 // login returns the options that log in. Credentials may come with a token or a

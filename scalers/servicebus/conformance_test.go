@@ -29,6 +29,7 @@ func TestConformance(t *testing.T) {
 		},
 	} {
 		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
 			n := servicebustest.New(t)
 			_, missing := locate("missing")
 			changed := func(old, with string) keys {

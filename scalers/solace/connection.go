@@ -51,7 +51,7 @@ func (c connection) tlsConfig() (*tls.Config, error) {
 	if c.Enabled != nil && bool(*c.Enabled) && uses("http:") {
 		return nil, scalers.KeyErrorf("tls", "is enable, but solaceSempBaseURL has an http URL").Also("solaceSempBaseURL")
 	}
-	return c.Config(uses("https:"))
+	return c.Config(uses("https:"), "solaceSempBaseURL")
 }
 
 func (c connection) Connect(context.Context, *slog.Logger) (scalers.Client, error) {

@@ -32,23 +32,27 @@ type queue struct {
 func (q queue) String() string { return "queue " + q.name }
 
 func (c config) Trigger(conn connection) (scalers.Trigger, error) {
-	q := queue{url: strings.TrimRight(c.QueueURL, "/"), inFlight: c.InFlight, delayed: c.Delayed}
-	parsed, err := url.Parse(q.url)
-	if err == nil {
-		q.name = path.Base(parsed.Path)
-	}
-	trigger := scalers.Trigger{
+	q, err := c.queue(conn)
+	return scalers.Trigger{
 		Source:        q,
 		Metrics:       []scalers.Metric{{Name: "sqs-messages", Target: c.Target, Activation: c.Activation}},
 		NoRatesReason: "SQS tells no totals or rates",
 		OnDemand:      true,
+	}, err
+}
+
+func (c config) queue(conn connection) (queue, error) {
+	q := queue{url: strings.TrimRight(c.QueueURL, "/"), inFlight: c.InFlight, delayed: c.Delayed}
+	parsed, err := url.Parse(q.url)
+	if err == nil && parsed.User == nil {
+		q.name = path.Base(parsed.Path)
 	}
 	if !queueName.MatchString(q.name) {
-		return trigger, scalers.KeyErrorf("queueURL", "must be a queue's name, or a URL that ends with it, such as https://sqs.eu-west-1.amazonaws.com/123456789012/jobs")
+		return q, scalers.KeyErrorf("queueURL", "must be a queue's name, or a URL that ends with it, such as https://sqs.eu-west-1.amazonaws.com/123456789012/jobs")
 	}
 	// The request goes to awsRegion, where a queue of the same name may exist.
 	if match := regionHost.FindStringSubmatch(parsed.Hostname()); match != nil && match[1] != conn.Region && conn.Endpoint == "" {
-		return trigger, scalers.KeyErrorf("queueURL", "is in %s, but awsRegion is %s", match[1], conn.Region).Also("awsRegion,awsEndpoint")
+		return q, scalers.KeyErrorf("queueURL", "is in %s, but awsRegion is %s", match[1], conn.Region).Also("awsRegion,awsEndpoint")
 	}
-	return trigger, nil
+	return q, nil
 }

@@ -35,13 +35,13 @@ func (c connection) Validate() error {
 
 func (c connection) tlsConfig() (*tls.Config, error) {
 	if c.Endpoint == "" {
-		return c.Config(true)
+		return c.Config(true, "awsEndpoint")
 	}
 	endpoint, err := url.Parse(c.Endpoint)
 	if err != nil || endpoint.Host == "" || endpoint.User != nil || (endpoint.Scheme != "http" && endpoint.Scheme != "https") {
 		return nil, scalers.KeyErrorf("awsEndpoint", "must be an http or https URL without a login")
 	}
-	config, err := c.Config(endpoint.Scheme == "https")
+	config, err := c.Config(endpoint.Scheme == "https", "awsEndpoint")
 	if config != nil && endpoint.Scheme == "http" {
 		return nil, scalers.KeyErrorf("tls", "is enable, but awsEndpoint is an http URL").Also("awsEndpoint")
 	}
