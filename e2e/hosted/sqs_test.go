@@ -33,6 +33,7 @@ func (m *moto) conforms(t *testing.T) {
 		},
 		Missing: func(*testing.T) map[string]string { return m.keys(m.url + "/123456789012/missing") },
 		At:      func(address string) map[string]string { return (&moto{url: "http://" + address}).keys("jobs") },
+		// moto has no TLS and checks no login. Distant and Slow are left to the suite's relays.
 	})
 }
 

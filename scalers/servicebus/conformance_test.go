@@ -27,6 +27,9 @@ func TestConformance(t *testing.T) {
 		"subscription": func(name string) (string, keys) {
 			return "events/Subscriptions/" + name, keys{"topicName": "events", "subscriptionName": name}
 		},
+		"pattern": func(name string) (string, keys) {
+			return name + "/Subscriptions/only", keys{"topicName": name, "subscriptionName": ".*", "useRegex": "true"}
+		},
 	} {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
@@ -52,7 +55,8 @@ func TestConformance(t *testing.T) {
 			}
 			odd := func(e servicebustest.Entity) func(*testing.T) keys {
 				return func(*testing.T) keys {
-					_, all := add(e)
+					path, all := add(e)
+					n.Set(strings.TrimSuffix(path, "/only"), e) // a pattern asks for the listing
 					return all
 				}
 			}

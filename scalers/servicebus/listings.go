@@ -19,6 +19,8 @@ const (
 	slowListing   = 2 * time.Second
 	oldestListing = 2 * time.Minute
 	listTimeout   = time.Minute
+	// mostUnawaited bounds the listings that no read waits for, so that they cannot take the sockets of quick reads.
+	mostUnawaited = scalers.DefaultMaxReads / 8
 )
 
 // listings shares each listing between all the patterns that ask for it. The key
@@ -29,9 +31,10 @@ type listings struct {
 	end     context.CancelFunc
 	running sync.WaitGroup
 
-	mu     sync.Mutex
-	latest map[string]*listing // finished
-	next   map[string]*listing // under way
+	mu        sync.Mutex
+	latest    map[string]*listing // finished
+	next      map[string]*listing // under way
+	unawaited int
 }
 
 // A listing does not change once done is closed.
@@ -42,6 +45,11 @@ type listing struct {
 	err          error
 	// earlier is why the listing before this one failed, if it did.
 	earlier error
+
+	// readers, which listings.mu guards, counts the reads that wait for it.
+	readers   int
+	unawaited bool
+	cancel    context.CancelFunc
 }
 
 func newListings(list func(context.Context, string) ([]entity, error)) *listings {
@@ -74,6 +82,9 @@ func (ls *listings) get(ctx context.Context, topic string) ([]entity, time.Durat
 	case <-l.done:
 		return l.entities, max(asked.Sub(l.began), 0), l.err
 	case <-ctx.Done():
+		if errors.Is(ctx.Err(), context.Canceled) {
+			ls.leave(topic, l)
+		}
 		err := fmt.Errorf("the listing is still under way: %w", context.Cause(ctx))
 		if l.earlier != nil {
 			err = fmt.Errorf("%w; the last one failed: %s", err, l.earlier.Error())
@@ -93,24 +104,39 @@ func (ls *listings) choose(topic string) (*listing, error) {
 	if latest != nil && latest.fresh() {
 		return latest, nil
 	}
-	if ls.next[topic] == nil {
-		l := &listing{done: make(chan struct{}), began: time.Now()}
+	standsIn := latest != nil && latest.standsIn()
+	if ls.next[topic] == nil && (!standsIn || ls.unawaited < mostUnawaited) {
+		ctx, cancel := context.WithTimeout(ls.life, listTimeout)
+		l := &listing{done: make(chan struct{}), began: time.Now(), unawaited: standsIn, cancel: cancel}
 		if latest != nil {
 			l.earlier = latest.err
 		}
+		if l.unawaited {
+			ls.unawaited++
+		}
 		ls.next[topic] = l
-		ls.running.Go(func() { ls.run(topic, l) })
+		ls.running.Go(func() { ls.run(ctx, topic, l) })
 	}
-	if latest != nil && latest.standsIn() {
+	if standsIn {
 		return latest, nil
 	}
+	ls.next[topic].readers++
 	return ls.next[topic], nil
 }
 
+// leave gives up a listing with its last reader, which the server has cancelled to free its socket.
+func (ls *listings) leave(topic string, l *listing) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if l.readers--; l.readers == 0 && !l.unawaited && ls.next[topic] == l {
+		l.cancel()
+		delete(ls.next, topic)
+	}
+}
+
 // run makes a listing apart from any one reader's deadline.
-func (ls *listings) run(topic string, l *listing) {
-	ctx, cancel := context.WithTimeout(ls.life, listTimeout)
-	defer cancel()
+func (ls *listings) run(ctx context.Context, topic string, l *listing) {
+	defer l.cancel()
 	l.err = scalers.Guard(func() (err error) {
 		l.entities, err = ls.list(ctx, topic)
 		return err
@@ -119,6 +145,12 @@ func (ls *listings) run(topic string, l *listing) {
 
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
+	if l.unawaited {
+		ls.unawaited--
+	}
+	if ls.next[topic] != l {
+		return
+	}
 	for key, old := range ls.latest {
 		if !old.fresh() && !old.standsIn() {
 			delete(ls.latest, key)

@@ -124,3 +124,39 @@ func TestClosingEndsAListing(t *testing.T) {
 		assert.Contains(t, l.ask(t, ""), "closed")
 	})
 }
+
+func TestAListingEndsWithItsLastCancelledReader(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLister(t, 3*time.Second)
+		cancelledRead := func() {
+			ctx, cancel := context.WithCancel(t.Context())
+			time.AfterFunc(time.Second, cancel)
+			_, _, err := l.get(ctx, "")
+			assert.ErrorIs(t, err, context.Canceled)
+		}
+		cancelledRead()
+		l.running.Wait()
+		assert.Empty(t, l.latest, "it neither finished nor failed")
+
+		go cancelledRead()
+		assert.Equal(t, "2 aged 0s", l.ask(t, ""), "another reader keeps it going")
+	})
+}
+
+func TestFewListingsRunWithoutAReader(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const topics = 2 * mostUnawaited
+		l := newLister(t, 3*time.Second)
+		for topic := range topics {
+			l.ask(t, strconv.Itoa(topic))
+		}
+		for round := 1; round <= 2; round++ {
+			time.Sleep(2 * shareFor)
+			for topic := range topics {
+				assert.Contains(t, l.ask(t, strconv.Itoa(topic)), "aged")
+			}
+			synctest.Wait()
+			assert.EqualValues(t, topics+round*mostUnawaited, l.calls.Load())
+		}
+	})
+}
