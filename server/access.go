@@ -25,7 +25,7 @@ type Access struct {
 	NoInlineConnections   bool          `help:"Refuse triggers that do not use a named connection."`
 	TriggerAuthentication bool          `help:"Let a trigger name a TriggerAuthentication of its namespace, and read that and its Secrets from the Kubernetes API."`
 	SecretRefresh         time.Duration `default:"30s" help:"How often each TriggerAuthentication in use is read again."`
-	WatchReplicas         bool          `help:"Watch ScaledObjects and their workloads, so that drain-time mode knows how many replicas are ready."`
+	WatchReplicas         bool          `help:"Watch ScaledObjects and their workloads, so that drain-time mode knows how many replicas are ready, and the sentinel which HPAs an outage has left without our metric."`
 	Kubeconfig            string        `placeholder:"FILE" help:"Reach the Kubernetes API with this file, instead of as the pod's service account."`
 }
 
@@ -39,8 +39,15 @@ func (a Access) check() error {
 	return nil
 }
 
+// granted is what an Access has started.
+type granted struct {
+	triggers.Access
+	// workloads is nil without --watch-replicas.
+	workloads *kube.Workloads
+}
+
 // open starts what the flags grant. stop ends it, and waits for that.
-func (a Access) open(list []scalers.Scaler, log *slog.Logger, metrics prometheus.Registerer) (access triggers.Access, stop func(), err error) {
+func (a Access) open(list []scalers.Scaler, log *slog.Logger, metrics prometheus.Registerer) (access granted, stop func(), err error) {
 	if err := a.check(); err != nil {
 		return access, nil, err
 	}
@@ -75,7 +82,7 @@ func (a Access) open(list []scalers.Scaler, log *slog.Logger, metrics prometheus
 	}
 	if a.WatchReplicas {
 		workloads := kube.NewWorkloads(client, log)
-		access.Workloads = workloads
+		access.Workloads, access.workloads = workloads, workloads
 		running.Go(func() { workloads.Run(ctx) })
 		listing, done := context.WithTimeout(ctx, listTimeout)
 		defer done()

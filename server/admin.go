@@ -14,7 +14,7 @@ import (
 	"github.com/backlog-scaler/backlog-scaler/internal/status"
 )
 
-func (s *Server) newAdmin(metrics prometheus.Gatherer) *http.Server {
+func (s *Server) newAdmin(metrics prometheus.Gatherer, statuses status.Lister) *http.Server {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
 	// Readiness ignores the brokers: one tenant's outage must not take the server from the others.
@@ -26,18 +26,23 @@ func (s *Server) newAdmin(metrics prometheus.Gatherer) *http.Server {
 		_, _ = fmt.Fprintln(w, "ok")
 	})
 	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))
-	switch page := status.Page(s.registry.Statuses); s.config.StatusPage {
+	switch page := status.Page(statuses); s.config.StatusPage {
 	case "all":
 		mux.Handle("GET /{$}", page)
 	case "local":
 		mux.Handle("GET /{$}", localOnly(page))
 	}
+	return newHTTPServer(mux, s.log, slog.LevelWarn)
+}
+
+// newHTTPServer logs its clients' faults at the given level.
+func newHTTPServer(handler http.Handler, log *slog.Logger, level slog.Level) *http.Server {
 	return &http.Server{
-		Handler:           mux,
+		Handler:           handler,
 		ReadHeaderTimeout: 10 * time.Second,
 		WriteTimeout:      30 * time.Second,
 		IdleTimeout:       2 * time.Minute,
-		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
+		ErrorLog:          slog.NewLogLogger(log.Handler(), level),
 	}
 }
 

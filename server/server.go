@@ -1,5 +1,5 @@
 // Package server is KEDA's ExternalScaler service for a list of scalers, with its
-// admin port. A program with its own scalers calls [Main], or [New] to embed it.
+// admin and sentinel ports. A program with its own scalers calls [Main], or [New] to embed it.
 package server
 
 import (
@@ -44,9 +44,12 @@ type Server struct {
 	listener      net.Listener
 	admin         *http.Server
 	adminListener net.Listener
+	sentinel      *http.Server
+	// sentinelListener is nil if the sentinel is not served.
+	sentinelListener net.Listener
 }
 
-// New checks the config and binds both ports. Serve must follow, to release them.
+// New checks the config and binds the ports. Serve must follow, to release them.
 func New(config Config, log *slog.Logger, list ...scalers.Scaler) (_ *Server, err error) {
 	s := &Server{config: config, log: log, health: health.NewServer(), stopping: make(chan struct{})}
 	defer func() {
@@ -63,21 +66,28 @@ func New(config Config, log *slog.Logger, list ...scalers.Scaler) (_ *Server, er
 	if s.adminListener, err = net.Listen("tcp", config.AdminListen); err != nil {
 		return nil, fmt.Errorf("--admin-listen: %w", err)
 	}
-	var access triggers.Access
+	if s.sentinelListener, err = config.bindSentinel(log); err != nil {
+		return nil, err
+	}
+	var access granted
 	if access, s.stopAccess, err = config.open(list, log, metrics); err != nil {
 		return nil, err
 	}
-	if s.registry, err = triggers.New(list, access, config.Limits, log, metrics); err != nil {
+	if s.registry, err = triggers.New(list, access.Access, config.Limits, log, metrics); err != nil {
 		return nil, err
 	}
-	metrics.MustRegister(status.NewCollector(s.registry.Statuses, config.MaxTriggerMetrics))
+	statuses := status.Lister(s.registry.Statuses)
+	if access.workloads != nil {
+		statuses = status.WithFlags(statuses, access.workloads.ScaledObject)
+	}
+	metrics.MustRegister(status.NewCollector(statuses, config.MaxTriggerMetrics))
 
 	externalscaler.RegisterExternalScalerServer(s.grpc, &externalService{registry: s.registry, stopping: s.stopping})
 	explainv1.RegisterExplainServiceServer(s.grpc, &explainService{registry: s.registry})
 	grpc_health_v1.RegisterHealthServer(s.grpc, s.health)
 	s.health.SetServingStatus(externalscaler.ExternalScaler_ServiceDesc.ServiceName, grpc_health_v1.HealthCheckResponse_SERVING)
 	reflection.Register(s.grpc)
-	s.admin = s.newAdmin(metrics)
+	s.admin, s.sentinel = s.newAdmin(metrics, statuses), newSentinel(access.workloads, log)
 	return s, nil
 }
 
@@ -90,11 +100,14 @@ func (s *Server) AdminAddr() string { return s.adminListener.Addr().String() }
 // Serve answers calls until ctx ends, then shuts down gracefully and returns nil.
 func (s *Server) Serve(ctx context.Context) error {
 	defer s.release()
-	stopped := make(chan error, 2)
+	stopped := make(chan error, 3)
 	s.ready.Store(true)
 	go func() { stopped <- s.grpc.Serve(s.listener) }()
 	go func() { stopped <- s.admin.Serve(s.adminListener) }()
-	s.log.Info("serving", "listen", s.Addr(), "admin", s.AdminAddr())
+	if s.sentinelListener != nil {
+		go func() { stopped <- s.sentinel.Serve(s.sentinelListener) }()
+	}
+	s.log.Info("serving", "listen", s.Addr(), "admin", s.AdminAddr(), "sentinel", s.SentinelAddr())
 
 	var failure error
 	select {
@@ -111,12 +124,12 @@ func (s *Server) Serve(ctx context.Context) error {
 	force := time.AfterFunc(stopTimeout, s.grpc.Stop)
 	defer force.Stop()
 	s.grpc.GracefulStop()
-	return errors.Join(failure, s.admin.Close())
+	return errors.Join(failure, s.admin.Close(), s.sentinel.Close())
 }
 
 // release frees whatever New got as far as making.
 func (s *Server) release() {
-	for _, listener := range []net.Listener{s.listener, s.adminListener} {
+	for _, listener := range []net.Listener{s.listener, s.adminListener, s.sentinelListener} {
 		if listener != nil {
 			_ = listener.Close() // already closed if it was served on
 		}

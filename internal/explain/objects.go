@@ -41,7 +41,7 @@ func Objects(ctx context.Context, objects []manifest.Object, namespace string, a
 		for i, trigger := range object.Spec.Triggers {
 			if ours(trigger, object) {
 				jobs = append(jobs, job{object, i})
-			} else {
+			} else if !forSentinel(trigger).IsSentinel() {
 				skipped = append(skipped, fmt.Sprintf("%s %q, trigger %d (type %q) is not for backlog-scaler", object.Kind, object.Metadata.Name, i, trigger.Type))
 			}
 		}
@@ -79,6 +79,7 @@ func explainTrigger(ctx context.Context, object manifest.Object, index int, name
 		e = &pb.Explanation{ScalerType: strings.TrimSpace(trigger.Metadata["scalerType"]), Error: err.Error()}
 	}
 	e.Kind, e.Namespace, e.Name, e.Trigger = object.Kind, ref.Namespace, ref.Name, new(int32(index))
+	e.Warnings = sentinelWarnings(object, index)
 	if e.GetError() == "" {
 		bound(e, object)
 		if trigger.MetricType != "" && trigger.MetricType != "AverageValue" {

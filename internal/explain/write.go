@@ -44,7 +44,7 @@ func WriteText(w io.Writer, explanations []*pb.Explanation) error {
 		}
 		out.WriteByte('\n')
 		table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
-		for _, line := range lines(e) {
+		for _, line := range append(lines(e), warnings(e)...) {
 			_, _ = fmt.Fprintf(table, "  %s\t%s\n", text(line.Label), text(line.Text))
 		}
 		if err := table.Flush(); err != nil {
@@ -71,6 +71,14 @@ func lines(e *pb.Explanation) []Fact {
 	}
 	list("Partitions", Partitions(e, mostPartitions))
 	list("Why", e.GetReasons())
+	return all
+}
+
+func warnings(e *pb.Explanation) []Fact {
+	var all []Fact
+	for _, warning := range e.GetWarnings() {
+		all = append(all, Fact{"Warning", warning})
+	}
 	return all
 }
 

@@ -21,12 +21,13 @@ var workloadKinds = map[schema.GroupKind]schema.GroupVersionResource{
 	{Group: "argoproj.io", Kind: "Rollout"}: {Group: "argoproj.io", Version: "v1alpha1", Resource: "rollouts"},
 }
 
-// Workloads knows the replicas of what each ScaledObject scales. It holds one
+// Workloads knows each ScaledObject, and the replicas of what it scales. It holds one
 // watch on ScaledObjects, and one on each kind that any of them targets.
 type Workloads struct {
 	log           *slog.Logger
-	scaledObjects *mirror[target]
+	scaledObjects *mirror[ScaledObject]
 	kinds         map[schema.GroupKind]*workloadKind
+	answers       answers
 }
 
 type workloadKind struct {
@@ -49,7 +50,7 @@ func NewWorkloads(client dynamic.Interface, log *slog.Logger) *Workloads {
 		wanted := make(chan struct{})
 		w.kinds[groupKind] = &workloadKind{newMirror(client, resource, replicasOf), wanted, sync.OnceFunc(func() { close(wanted) })}
 	}
-	w.scaledObjects = newMirror(client, keda.WithResource("scaledobjects"), w.targetOf)
+	w.scaledObjects = newMirror(client, keda.WithResource("scaledobjects"), w.summarize)
 	return w
 }
 
@@ -91,8 +92,8 @@ func (w *Workloads) Wait(ctx context.Context) {
 // Replicas returns the state of a ScaledObject's target without blocking. It
 // returns false for an unknown object or kind, and when the API is out of reach.
 func (w *Workloads) Replicas(namespace, scaledObjectName string) (policy.Replicas, bool) {
-	found, ok := w.scaledObjects.get(objectName{namespace, scaledObjectName})
-	if !ok || found.kind == nil {
+	found := w.ScaledObject(namespace, scaledObjectName).target
+	if found.kind == nil {
 		return policy.Replicas{}, false
 	}
 	return found.kind.get(objectName{namespace, found.name})

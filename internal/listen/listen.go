@@ -1,7 +1,8 @@
-// Package listen opens a gRPC port under the rules that the server and the agent share.
+// Package listen opens ports under the rules that the server and the agent share.
 package listen
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -25,23 +26,12 @@ type Security struct {
 // loopback needs mutual TLS or AllowPlaintext, because a request's own words are
 // all that identifies it otherwise.
 func (s Security) GRPC(address string, log *slog.Logger, options ...grpc.ServerOption) (*grpc.Server, net.Listener, error) {
-	resolved, err := net.ResolveTCPAddr("tcp", address)
+	listener, config, err := s.bind("--listen", address, log)
 	if err != nil {
-		return nil, nil, fmt.Errorf("--listen: %w", err)
-	}
-	if err := s.check(resolved); err != nil {
 		return nil, nil, err
 	}
-	if s.TLSCert != "" {
-		config, err := s.reloadingTLS(log)
-		if err != nil {
-			return nil, nil, err
-		}
+	if config != nil {
 		options = append(options, grpc.Creds(credentials.NewTLS(config)))
-	}
-	listener, err := net.ListenTCP("tcp", resolved)
-	if err != nil {
-		return nil, nil, fmt.Errorf("--listen: %w", err)
 	}
 	options = append(options,
 		grpc.ConnectionTimeout(10*time.Second),
@@ -50,6 +40,36 @@ func (s Security) GRPC(address string, log *slog.Logger, options ...grpc.ServerO
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 	)
 	return grpc.NewServer(options...), listener, nil
+}
+
+// TCP binds a flag's address under the rules of [Security.GRPC], and serves the same TLS on it.
+func (s Security) TCP(flag, address string, log *slog.Logger) (net.Listener, error) {
+	listener, config, err := s.bind(flag, address, log)
+	if err != nil || config == nil {
+		return listener, err
+	}
+	return tls.NewListener(listener, config), nil
+}
+
+// bind returns no config for a port without TLS.
+func (s Security) bind(flag, address string, log *slog.Logger) (_ net.Listener, config *tls.Config, err error) {
+	resolved, err := net.ResolveTCPAddr("tcp", address)
+	if err != nil {
+		return nil, nil, fmt.Errorf("%s: %w", flag, err)
+	}
+	if err := s.check(resolved); err != nil {
+		return nil, nil, err
+	}
+	if s.TLSCert != "" {
+		if config, err = s.reloadingTLS(log); err != nil {
+			return nil, nil, err
+		}
+	}
+	listener, err := net.ListenTCP("tcp", resolved)
+	if err != nil {
+		return nil, nil, fmt.Errorf("%s: %w", flag, err)
+	}
+	return listener, config, nil
 }
 
 func (s Security) check(address *net.TCPAddr) error {

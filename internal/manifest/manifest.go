@@ -27,6 +27,7 @@ type Object struct {
 		IdleReplicaCount *int32    `yaml:"idleReplicaCount"`
 		MinReplicaCount  int32     `yaml:"minReplicaCount"`
 		MaxReplicaCount  *int32    `yaml:"maxReplicaCount"`
+		Fallback         *struct{} `yaml:"fallback"`
 		Triggers         []Trigger `yaml:"triggers"`
 	} `yaml:"spec"`
 }

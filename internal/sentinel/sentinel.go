@@ -84,8 +84,8 @@ func (t Trigger) url() *url.URL {
 	return parsed
 }
 
-// ours reports whether KEDA hands the trigger to a backlog-scaler.
-func (t Trigger) ours() bool {
+// Ours reports whether KEDA hands the trigger to a backlog-scaler.
+func (t Trigger) Ours() bool {
 	kind := strings.TrimSpace(t.Type)
 	return (kind == "external" || kind == "external-push") && t.Metadata["scalerType"]+t.Metadata["scalerTypeFromEnv"] != ""
 }
@@ -120,7 +120,7 @@ func (o Object) Need() string {
 
 // Lacks reports whether the object needs a sentinel for the server that t calls, and has none.
 func (o Object) Lacks(t Trigger) bool {
-	return o.Need() != "" && t.ours() && !slices.ContainsFunc(o.Triggers, func(s Trigger) bool { return s.guards(t) })
+	return o.Need() != "" && t.Ours() && !slices.ContainsFunc(o.Triggers, func(s Trigger) bool { return s.guards(t) })
 }
 
 // Missing returns the sentinels that the object lacks, one for each server. They go
@@ -147,11 +147,7 @@ func (o Object) For(t Trigger) (Trigger, error) {
 	if err != nil {
 		return Trigger{}, fmt.Errorf("scalerAddress: %w", err)
 	}
-	// KEDA's request does not say whose it is, so the query tells objects apart.
-	at := url.URL{Scheme: "http", Host: address, Path: Path, RawQuery: "for=" + url.QueryEscape(o.Name)}
-	if o.Namespace != "" {
-		at.RawQuery += "&in=" + url.QueryEscape(o.Namespace)
-	}
+	at := url.URL{Scheme: "http", Host: address, Path: Path, RawQuery: Query(o.Namespace, o.Name)}
 	// The value is a count of replicas, and never wakes a workload. A formula needs every trigger named.
 	s := Trigger{Type: triggerType, Name: o.freeName(), Metadata: map[string]string{
 		"valueLocation": valueKey, "targetValue": "1", "activationTargetValue": "1000000",
@@ -170,6 +166,15 @@ func (o Object) For(t Trigger) (Trigger, error) {
 	}
 	s.Metadata["url"] = at.String()
 	return s, nil
+}
+
+// Query names an object in its sentinel's URL, as KEDA's request does not say whose it is.
+func Query(namespace, name string) string {
+	query := url.Values{"for": {name}}
+	if namespace != "" {
+		query.Set("in", namespace)
+	}
+	return query.Encode()
 }
 
 func (o Object) freeName() string {

@@ -21,7 +21,9 @@ var (
 	triggersDesc = prometheus.NewDesc("backlog_scaler_triggers", "Triggers, by state.", []string{"scaler_type", "state"}, nil)
 	omittedDesc  = prometheus.NewDesc("backlog_scaler_triggers_without_metrics", "Triggers past --max-trigger-metrics.", nil, nil)
 	degradedDesc = prometheus.NewDesc("backlog_scaler_cache_degraded_triggers", "Triggers whose cache split is less exact than they asked for.", nil, nil)
+	flaggedDesc  = prometheus.NewDesc("backlog_scaler_flagged_triggers", "Triggers whose object has a fault: no_sentinel, no_stream or no_metric.", []string{"flag"}, nil)
 
+	flagDesc          = triggerDesc("flagged", "1 for each fault of the trigger's object.", "flag")
 	failingDesc       = triggerDesc("failing", "1 if the trigger has no answer for KEDA.")
 	activeDesc        = triggerDesc("active", "1 if the workload should run.")
 	backlogDesc       = triggerDesc("backlog", "Messages waiting and in flight.")
@@ -57,11 +59,14 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	}
 	statuses := c.list()
 	counts, numbers := map[[2]string]int{}, map[[2]string]int{}
-	degraded := 0
+	degraded, flagged := 0, map[string]int{}
 	for i, s := range statuses {
 		counts[[2]string{s.ScalerType, string(s.State)}]++
 		if s.Sample != nil && s.Sample.Cache != nil && s.Sample.Cache.Degraded != "" {
 			degraded++
+		}
+		for _, flag := range s.Flags {
+			flagged[flag.Name]++
 		}
 		if i < c.most {
 			object := [2]string{s.Namespace, s.Name}
@@ -74,6 +79,9 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	}
 	for key, n := range counts {
 		gauge(triggersDesc, float64(n), key[0], key[1])
+	}
+	for name, n := range flagged {
+		gauge(flaggedDesc, float64(n), name)
 	}
 	gauge(omittedDesc, float64(max(0, len(statuses)-c.most)))
 	gauge(degradedDesc, float64(degraded))
@@ -92,6 +100,9 @@ func collectTrigger(s triggers.Status, gauge func(*prometheus.Desc, float64, ...
 		}
 	}
 	gauge(failingDesc, oneIf(s.State == triggers.Failing))
+	for _, flag := range s.Flags {
+		gauge(flagDesc, 1, flag.Name)
+	}
 	if s.Sample == nil {
 		return
 	}

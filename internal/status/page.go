@@ -114,6 +114,9 @@ func matches(s triggers.Status, words []string) bool {
 	if s.Err != nil {
 		text += " " + s.Err.Error()
 	}
+	for _, flag := range s.Flags {
+		text += " " + flag.Name + " " + flag.Text
+	}
 	text = strings.ToLower(text)
 	return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) })
 }

@@ -24,6 +24,12 @@ const (
 // States lists every State, the most urgent first.
 var States = []State{Failing, Active, Idle, Pending}
 
+// A Flag is a fault of a trigger's object, which the trigger's answers do not show.
+type Flag struct {
+	// Name is the flag's label in metrics, and Text says what to do.
+	Name, Text string
+}
+
 // A Status is what is known of a trigger at one moment. Text in its Sample and
 // Decision may quote the trigger's keys, and goes through Hide before it is shown.
 type Status struct {
@@ -34,6 +40,11 @@ type Status struct {
 	State      State
 	// Err is set when State is Failing.
 	Err error
+	// Address is the trigger's scalerAddress, and Streams counts its activity streams.
+	Address string
+	Streams int
+	// Flags are left for whoever knows the trigger's object to set.
+	Flags []Flag
 
 	// These are set when State is Active or Idle.
 	Metrics  []Metric
@@ -72,6 +83,7 @@ func (e *entry) status() Status {
 	s.ScalerType = e.registry.parser.scalers[e.ref.common("scalerType")].Type()
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	s.Address, s.Streams = e.ref.common("scalerAddress"), len(e.streams)
 	if e.plan != nil {
 		s.Source, s.redactor = e.plan.target.String(), e.plan.target.Redactor()
 	}

@@ -132,13 +132,15 @@ func (x *ExplainResponse) GetExplanation() *Explanation {
 type Explanation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Set by the explain command, from the manifest.
-	Kind       string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
-	Trigger    *int32 `protobuf:"varint,2,opt,name=trigger,proto3,oneof" json:"trigger,omitempty"`
-	Namespace  string `protobuf:"bytes,3,opt,name=namespace,proto3" json:"namespace,omitempty"`
-	Name       string `protobuf:"bytes,4,opt,name=name,proto3" json:"name,omitempty"`
-	ScalerType string `protobuf:"bytes,5,opt,name=scaler_type,json=scalerType,proto3" json:"scaler_type,omitempty"`
-	Source     string `protobuf:"bytes,6,opt,name=source,proto3" json:"source,omitempty"`
-	Error      string `protobuf:"bytes,7,opt,name=error,proto3" json:"error,omitempty"`
+	Kind    string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	Trigger *int32 `protobuf:"varint,2,opt,name=trigger,proto3,oneof" json:"trigger,omitempty"`
+	// What the object lacks, whether or not the trigger has an error.
+	Warnings   []string `protobuf:"bytes,26,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	Namespace  string   `protobuf:"bytes,3,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Name       string   `protobuf:"bytes,4,opt,name=name,proto3" json:"name,omitempty"`
+	ScalerType string   `protobuf:"bytes,5,opt,name=scaler_type,json=scalerType,proto3" json:"scaler_type,omitempty"`
+	Source     string   `protobuf:"bytes,6,opt,name=source,proto3" json:"source,omitempty"`
+	Error      string   `protobuf:"bytes,7,opt,name=error,proto3" json:"error,omitempty"`
 	// The value and target of the metric that asks for the most replicas.
 	Value  *float64 `protobuf:"fixed64,8,opt,name=value,proto3,oneof" json:"value,omitempty"`
 	Target *float64 `protobuf:"fixed64,9,opt,name=target,proto3,oneof" json:"target,omitempty"`
@@ -208,6 +210,13 @@ func (x *Explanation) GetTrigger() int32 {
 		return *x.Trigger
 	}
 	return 0
+}
+
+func (x *Explanation) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
 }
 
 func (x *Explanation) GetNamespace() string {
@@ -591,10 +600,11 @@ const file_backlogscaler_explain_v1_explain_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"Z\n" +
 	"\x0fExplainResponse\x12G\n" +
-	"\vexplanation\x18\x01 \x01(\v2%.backlogscaler.explain.v1.ExplanationR\vexplanation\"\x9c\t\n" +
+	"\vexplanation\x18\x01 \x01(\v2%.backlogscaler.explain.v1.ExplanationR\vexplanation\"\xb8\t\n" +
 	"\vExplanation\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x1d\n" +
-	"\atrigger\x18\x02 \x01(\x05H\x00R\atrigger\x88\x01\x01\x12\x1c\n" +
+	"\atrigger\x18\x02 \x01(\x05H\x00R\atrigger\x88\x01\x01\x12\x1a\n" +
+	"\bwarnings\x18\x1a \x03(\tR\bwarnings\x12\x1c\n" +
 	"\tnamespace\x18\x03 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x04 \x01(\tR\x04name\x12\x1f\n" +
 	"\vscaler_type\x18\x05 \x01(\tR\n" +
