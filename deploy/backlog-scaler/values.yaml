@@ -26,7 +26,7 @@ tls:
   # the port can claim to be any namespace.
   enabled: true
   # The chart issues certificates and keeps them through upgrades. Raise this
-  # number to have it issue new ones.
+  # number to have it issue new ones, and then restart KEDA's operator.
   generation: 1
   days: 3650
   clusterDomain: cluster.local
@@ -36,7 +36,8 @@ tls:
   clientSecret: "" # in keda.namespace
 
 # Lets the server list and watch ScaledObjects and their workloads, so that
-# drain-time mode knows how many replicas are ready.
+# drain-time mode knows how many replicas are ready, and the sentinel which HPAs
+# an outage has left without our metric.
 watchReplicas: true
 
 triggerAuthentication:
@@ -66,7 +67,16 @@ inlineConnections: true
 statusPage: local
 logLevel: info
 extraArgs: []
+# A variable here replaces the chart's own of that name.
 env: []
+
+# The way out to brokers and services that are read over HTTP.
+proxy:
+  https: "" # HTTPS_PROXY, such as http://proxy.example.com:3128
+  http: "" # HTTP_PROXY
+  # Further hosts, domains and CIDRs to reach directly. The Kubernetes API and
+  # names that end in .svc or the cluster's domain always are.
+  noProxy: []
 
 networkPolicy:
   enabled: true
@@ -90,6 +100,7 @@ resources:
     cpu: 100m
     memory: 128Mi
   limits:
+    # GOMEMLIMIT is four fifths of this.
     memory: 1Gi
 
 podSecurityContext:

@@ -8,7 +8,21 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No backlog-scaler replica is being scraped.
-          description: If none is running, KEDA holds replicas or uses each object's fallback, and nothing wakes from zero.
+          description: If none is running, messages wake and scale nothing. Fallback applies, and replicas hold against a cpu or memory trigger, only where the object has a sentinel trigger.
+      - alert: BacklogScalerPushLost
+        expr: sum(backlog_scaler_flagged_triggers{flag="no_stream"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Some external-push triggers have no stream, so only polls wake their workloads.
+          description: After new certificates, restart KEDA's operator. Search the status page for no_stream.
+      - alert: BacklogScalerMetricDropped
+        expr: sum(backlog_scaler_flagged_triggers{flag="no_metric"}) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: Some HPAs lack our metric, so they do not follow their backlog.
+          description: KEDA wrote them during an outage. Restart its operator. Search the status page for no_metric.
       - alert: BacklogScalerTriggerFailing
         expr: max by (object_namespace, object, scaler_type) (backlog_scaler_trigger_failing) == 1
         for: 5m

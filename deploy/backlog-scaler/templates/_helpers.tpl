@@ -28,3 +28,15 @@ labels:
 {{- define "backlog-scaler.clientSecret" -}}
 {{- .Values.tls.clientSecret | default (printf "%s-client-tls" (include "backlog-scaler.name" .)) -}}
 {{- end -}}
+
+{{/* The names in the server's certificate. localhost is for explain, through a port-forward. */}}
+{{- define "backlog-scaler.hosts" -}}
+{{- $name := include "backlog-scaler.name" . -}}
+{{- $host := printf "%s.%s" $name .Release.Namespace -}}
+{{- list $name $host (printf "%s.svc" $host) (printf "%s.svc.%s" $host .Values.tls.clusterDomain) "localhost" | join "," -}}
+{{- end -}}
+
+{{/* The settings whose change has the chart issue new certificates. */}}
+{{- define "backlog-scaler.issuedFor" -}}
+{{- printf "generation %d of %s" (int .Values.tls.generation) (include "backlog-scaler.hosts" .) -}}
+{{- end -}}

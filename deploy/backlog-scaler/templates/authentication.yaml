@@ -1,5 +1,6 @@
 {{- if .Values.tls.enabled }}
-# What a trigger's authenticationRef names, so that KEDA calls over mutual TLS.
+# What a trigger's authenticationRef names, so that KEDA calls over mutual TLS. Its
+# external scaler and its metrics-api scaler, the sentinel, name the same files differently.
 apiVersion: keda.sh/v1alpha1
 kind: ClusterTriggerAuthentication
 metadata:
@@ -8,7 +9,7 @@ metadata:
     {{- include "backlog-scaler.labels" . | nindent 4 }}
 spec:
   secretTargetRef:
-    {{- range $parameter, $key := dict "caCert" "ca.crt" "tlsClientCert" "tls.crt" "tlsClientKey" "tls.key" }}
+    {{- range $parameter, $key := dict "caCert" "ca.crt" "tlsClientCert" "tls.crt" "tlsClientKey" "tls.key" "ca" "ca.crt" "cert" "tls.crt" "key" "tls.key" }}
     - parameter: {{ $parameter }}
       name: {{ include "backlog-scaler.clientSecret" $ | quote }}
       key: {{ $key }}

@@ -5,10 +5,8 @@
 
 {{- if and $tls.enabled (not $tls.serverSecret) }}
 {{- $name := include "backlog-scaler.name" . }}
-{{- $host := printf "%s.%s" $name .Release.Namespace }}
-{{- /* localhost is for explain, through a port-forward. */}}
-{{- $hosts := list $name $host (printf "%s.svc" $host) (printf "%s.svc.%s" $host $tls.clusterDomain) "localhost" }}
-{{- $issuedFor := printf "generation %d of %s" (int $tls.generation) (join "," $hosts) }}
+{{- $hosts := include "backlog-scaler.hosts" . | splitList "," | compact }}
+{{- $issuedFor := include "backlog-scaler.issuedFor" . }}
 {{- $server := dict "name" (include "backlog-scaler.serverSecret" .) "namespace" .Release.Namespace }}
 {{- $client := dict "name" (include "backlog-scaler.clientSecret" .) "namespace" .Values.keda.namespace }}
 

@@ -18,7 +18,12 @@ spec:
         {{- with .Values.podLabels }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
-      {{- with .Values.podAnnotations }}
+      {{- $annotations := deepCopy (.Values.podAnnotations | default dict) }}
+      {{- if and .Values.tls.enabled (not .Values.tls.serverSecret) }}
+      {{- /* New pods serve new certificates at once, and end the connections made with the old. */}}
+      {{- $_ := set $annotations "backlog-scaler/tls-generation" (toString (int .Values.tls.generation)) }}
+      {{- end }}
+      {{- with $annotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -36,6 +41,7 @@ spec:
             - serve
             - --listen=:9090
             - --admin-listen=:9091
+            - --sentinel-listen=:9190
             {{- /* YAML reads an unquoted off as false. */}}
             - --status-page={{ .Values.statusPage | default "off" }}
             - --log-level={{ .Values.logLevel }}
@@ -62,19 +68,14 @@ spec:
             - {{ quote . }}
             {{- end }}
           env:
-            - name: GOMEMLIMIT
-              valueFrom:
-                resourceFieldRef:
-                  resource: limits.memory
-                  divisor: "1"
-            {{- with .Values.env }}
-            {{- toYaml . | nindent 12 }}
-            {{- end }}
+            {{- include "backlog-scaler.env" . | nindent 12 }}
           ports:
             - name: grpc
               containerPort: 9090
             - name: admin
               containerPort: 9091
+            - name: sentinel
+              containerPort: 9190
           startupProbe:
             httpGet: {path: /healthz, port: admin}
             periodSeconds: 1

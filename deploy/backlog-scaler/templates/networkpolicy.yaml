@@ -15,6 +15,7 @@ spec:
   ingress:
     - ports:
         - port: 9090
+        - port: 9190
       from:
         - namespaceSelector:
             matchLabels:

@@ -13,6 +13,10 @@ spec:
       targetPort: grpc
       # Stops a service mesh from parsing the port, and from spreading its calls.
       appProtocol: tcp
+    - name: sentinel
+      port: 9190
+      targetPort: sentinel
+      appProtocol: tcp
     - name: metrics
       port: 9091
       targetPort: admin
