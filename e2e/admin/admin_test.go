@@ -44,6 +44,7 @@ func TestInstalledChart(t *testing.T) {
 			"the pods pass the restricted standard":  s.testPodsAreAdmitted,
 			"the service account has least rights":   s.testRights,
 			"only KEDA's certificate is admitted":    s.testMutualTLS,
+			"the network admits only KEDA":           s.testNetworkPolicy,
 			"ready replicas are watched":             s.testReplicas,
 			"namespaces are kept apart":              s.testIsolation,
 			"a TriggerAuthentication rotates":        s.testSecretRotation,
@@ -59,6 +60,7 @@ func TestInstalledChart(t *testing.T) {
 		}
 	})
 	t.Run("upgrades", s.testUpgrades)
+	t.Run("new certificates", s.testNewCertificates)
 }
 
 func passwordSecret(namespace, name, password string) string {

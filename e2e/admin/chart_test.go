@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -62,6 +63,15 @@ func (s site) testMutualTLS(t *testing.T) {
 	for _, client := range []*harness.Client{s.dial(t, anonymous), s.dial(t, stranger), harness.Dial(t, s.Addr)} {
 		assert.Equal(t, codes.Unavailable, status.Code(checkHealth(t, client)))
 	}
+
+	for config, admitted := range map[*tls.Config]bool{keda: true, anonymous: false, stranger: false} {
+		client := http.Client{Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}}
+		response, err := client.Get("https://" + s.SentinelAddr + "/up")
+		if assert.Equal(t, admitted, err == nil, "%v", err) && admitted {
+			assert.Equal(t, http.StatusOK, response.StatusCode)
+			assert.NoError(t, response.Body.Close())
+		}
+	}
 }
 
 func (s site) testReplicas(t *testing.T) {
@@ -93,6 +103,7 @@ func (s site) testOtherValues(t *testing.T) {
 		`
 image: {pullSecrets: [pull]}
 env: [{name: A, value: b}]
+proxy: {https: "http://proxy:3128"}
 podLabels: {a: b}
 podAnnotations: {a: b}
 serviceAccount: {annotations: {a: b}}
@@ -128,11 +139,7 @@ spec:
 
 func (s site) testUpgrades(t *testing.T) {
 	s.broker.push(t, "upgraded", 5)
-	workload := s.cluster.Deploy(t, harness.Workload{Namespace: "owner", Name: "upgraded", Triggers: []harness.Trigger{
-		s.trigger(map[string]string{"scalerType": "redis", "connectionRef": "shared", "listName": "upgraded"}),
-	}})
-	workload.WaitReplicas(t, 1)
-	firstFiles, firstTLS, firstPod := s.secret(t, "keda", clientSecret), s.kedaTLS(t), s.pod(t)
+	firstFiles, firstTLS, firstPod := s.secret(t, "keda", clientSecret), s.kedaTLS(t), s.template(t)
 	client := s.dial(t, firstTLS)
 	owner, neighbour := list("owner", "upgraded", "connectionRef", "shared"), list("neighbour", "upgraded", "connectionRef", "shared")
 	awaitValid := func(want float64) {
@@ -154,19 +161,14 @@ func (s site) testUpgrades(t *testing.T) {
 	client.AwaitValue(t, owner, 10)
 	assert.ErrorContains(t, client.AwaitError(t, neighbour), "no connection")
 	assert.Equal(t, firstFiles, s.secret(t, "keda", clientSecret), "certificates survive an upgrade")
+	assert.Equal(t, firstPod, s.template(t), "a change of config replaces no pod")
 
-	// A good config takes effect, and so do new certificates, in the same process.
+	// A good config takes effect, and so do new certificates, even in a pod that has yet to be replaced.
 	s.upgrade(t, `{connections: {shared: {namespaces: [owner, neighbour], keys: {tls: disable}}}, tls: {generation: 2}}`)
 	awaitValid(1)
 	s.dial(t, s.kedaTLS(t)).AwaitValue(t, neighbour, 10)
 	firstTLS.RootCAs = s.kedaTLS(t).RootCAs
 	assert.Error(t, checkHealth(t, s.dial(t, firstTLS)), "the old certificate is refused")
-	assert.Equal(t, firstPod, s.pod(t), "no upgrade replaced the pods")
-
-	// KEDA takes up its new certificate unaided, when it next has to connect.
-	s.Restart(t)
-	s.broker.push(t, "upgraded", 10)
-	workload.WaitReplicas(t, 4)
 	assert.NotContains(t, s.Log(), "-s3cret")
 }
 
@@ -182,6 +184,7 @@ func TestChartRefusesValuesThatCannotWork(t *testing.T) {
 	for set, why := range map[string]string{
 		"tls.serverSecret=mine":       "go together",
 		"serviceMonitor.enabled=true": "needs networkPolicy.metricsFrom",
+		"resources.limits.memory=1GB": "not a quantity",
 		"replicaCount=3":              "replicaCount",
 		"connections.c.keys.a=b":      "namespaces",
 	} {

@@ -43,14 +43,15 @@ type release struct {
 // install installs the chart, and runs the container as the Deployment describes
 // it. Only the ports, the root of the mounts and the way to the API differ.
 func install(t *testing.T, cluster *harness.Cluster, values string) *release {
-	r := &release{cluster: cluster, root: t.TempDir(), Server: &harness.Server{Addr: harness.Addr(t), AdminAddr: harness.Addr(t)}}
+	r := &release{cluster: cluster, root: t.TempDir(), Server: &harness.Server{AdminAddr: harness.Addr(t)}}
+	r.Addr, r.SentinelAddr = harness.ServerAddrs(t)
 	cluster.Helm(t, "install", releaseName, chartPath(t), "--namespace", releaseNamespace, "--values", harness.WriteFile(t, "values.yaml", values))
 	r.syncVolumes(t)
 
 	pod := r.pod(t)
 	container := pod.Containers[0]
 	r.kubeconfig = cluster.KubeconfigFor(t, releaseNamespace, pod.ServiceAccountName)
-	relocate := strings.NewReplacer("=:9090", "="+r.Addr, "=:9091", "="+r.AdminAddr, "=/", "="+r.root+"/")
+	relocate := strings.NewReplacer("=:9090", "="+r.Addr, "=:9091", "="+r.AdminAddr, "=:9190", "="+r.SentinelAddr, "=/", "="+r.root+"/")
 	args := strings.Split(relocate.Replace(strings.Join(container.Args, "\n")), "\n")
 	require.Subset(t, args, []string{"--listen=" + r.Addr, "--admin-listen=" + r.AdminAddr})
 	require.True(t, *pod.AutomountServiceAccountToken)
@@ -66,13 +67,20 @@ func install(t *testing.T, cluster *harness.Cluster, values string) *release {
 
 // upgrade changes some values, and lets the pod see the result.
 func (r *release) upgrade(t *testing.T, values string) {
-	r.cluster.Helm(t, "upgrade", releaseName, chartPath(t), "--namespace", releaseNamespace, "--reuse-values", "--values", harness.WriteFile(t, "values.yaml", values))
+	r.helmUpgrade(t, values)
 	r.syncVolumes(t)
 }
 
-func (r *release) pod(t *testing.T) corev1.PodSpec {
-	return get[appsv1.Deployment](t, r.cluster, harness.Deployments, releaseNamespace, releaseName).Spec.Template.Spec
+// helmUpgrade returns the chart's notes.
+func (r *release) helmUpgrade(t *testing.T, values string) string {
+	return r.cluster.Helm(t, "upgrade", releaseName, chartPath(t), "--namespace", releaseNamespace, "--reuse-values", "--values", harness.WriteFile(t, "values.yaml", values))
 }
+
+func (r *release) template(t *testing.T) corev1.PodTemplateSpec {
+	return get[appsv1.Deployment](t, r.cluster, harness.Deployments, releaseNamespace, releaseName).Spec.Template
+}
+
+func (r *release) pod(t *testing.T) corev1.PodSpec { return r.template(t).Spec }
 
 // syncVolumes writes the Secrets where the pod mounts them. As the kubelet does,
 // it swaps a link to change all of a volume's files at once.

@@ -15,7 +15,7 @@ import (
 )
 
 // Cluster is a Kubernetes control plane with KEDA and no nodes. The HPA syncs
-// every 2 s and scales in after 5 s. RBAC is enforced.
+// every 2 s and scales in after 5 s. Every pod uses next to no CPU or memory. RBAC is enforced.
 type Cluster struct {
 	// Kubeconfig is the path of an administrator's kubeconfig, and Config its content.
 	Kubeconfig string
@@ -24,10 +24,11 @@ type Cluster struct {
 	// Operator is KEDA's operator, for its log.
 	Operator *Process
 
-	addr  string
-	bin   string // the folder of Kubernetes' programs
-	home  string // keeps kubectl's and Helm's caches out of the user's home
-	certs string // holds ca.crt, tls.crt and tls.key, which every component shares
+	apiServer *Process
+	addr      string
+	bin       string // the folder of Kubernetes' programs
+	home      string // keeps kubectl's and Helm's caches out of the user's home
+	certs     string // holds ca.crt, tls.crt and tls.key, which every component shares
 }
 
 // StartCluster starts etcd, the API server, the controller manager, and KEDA's
@@ -39,7 +40,7 @@ func StartCluster(t testing.TB) *Cluster {
 		home:  t.TempDir(),
 		certs: t.TempDir(),
 	}
-	operator, adapter := kedaPrograms(t)
+	keda := buildKEDA(t)
 	ca := NewCA(t)
 	shared := ca.Issue(t, "control-plane")
 	for name, content := range map[string]string{"ca.crt": ca.CertPEM, "tls.crt": shared.CertPEM, "tls.key": shared.KeyPEM} {
@@ -47,7 +48,8 @@ func StartCluster(t testing.TB) *Cluster {
 	}
 
 	c.startAPIServer(t, c.startEtcd(t))
-	c.startKEDA(t, operator, adapter)
+	c.startKEDA(t, keda)
+	c.serveIdlePods(t, shared)
 	c.start(t, filepath.Join(c.bin, "kube-controller-manager"),
 		"--kubeconfig", c.Kubeconfig, "--leader-elect=false", "--secure-port=0",
 		"--controllers=deployment,replicaset,horizontalpodautoscaling,garbagecollector,job",
@@ -80,7 +82,7 @@ func (c *Cluster) startAPIServer(t testing.TB, etcd string) {
 	port, token := Port(t), rand.Text()
 	c.addr = loopback(port)
 	c.Kubeconfig = c.writeKubeconfig(t, token)
-	server := c.start(t, filepath.Join(c.bin, "kube-apiserver"), "--etcd-servers", etcd,
+	c.apiServer = c.start(t, filepath.Join(c.bin, "kube-apiserver"), "--etcd-servers", etcd,
 		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port", strconv.Itoa(port),
 		"--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.0.0.0/24",
 		"--token-auth-file", WriteFile(t, "tokens.csv", token+",admin,1,system:masters\n"), "--authorization-mode=RBAC",
@@ -96,41 +98,55 @@ func (c *Cluster) startAPIServer(t testing.TB, etcd string) {
 	c.Config.QPS = -1
 	c.Dynamic, err = dynamic.NewForConfig(c.Config)
 	require.NoError(t, err)
-	c.awaitPath(t, server, "/readyz")
+	c.awaitPath(t, c.apiServer, "/readyz")
 }
 
-func (c *Cluster) startKEDA(t testing.TB, operator, adapter string) {
+func (c *Cluster) startKEDA(t testing.TB, keda kedaBuild) {
 	t.Helper()
-	c.Kubectl(t, "apply", "--server-side", "--validate=false", "--filename", filepath.Join(moduleField(t, kedaModule, "Dir"), "config", "crd", "bases"))
+	c.Kubectl(t, "apply", "--server-side", "--validate=false", "--filename", filepath.Join(keda.source, "config", "crd", "bases"))
 	c.Kubectl(t, "wait", "--for=condition=Established", "--timeout", Patience.String(), "crd", "--all")
 	c.Kubectl(t, "create", "namespace", "keda")
 
 	metrics, port := Addr(t), Port(t)
-	c.Operator = c.start(t, operator, "--cert-dir", c.certs, "--metrics-service-bind-address", metrics,
+	c.Operator = c.start(t, keda.operator, "--cert-dir", c.certs, "--metrics-service-bind-address", metrics,
 		"--metrics-bind-address=0", "--health-probe-bind-address=0", "--kube-api-qps=200", "--kube-api-burst=400")
 	c.Operator.AwaitPort(t, metrics)
-	server := c.start(t, adapter, "--bind-address=127.0.0.1", "--secure-port", strconv.Itoa(port), "--port=0",
+	server := c.start(t, keda.adapter, "--bind-address=127.0.0.1", "--secure-port", strconv.Itoa(port), "--port=0",
 		"--metrics-service-address", metrics, "--cert-dir", c.certs, "--tls-cert-file=tls.crt", "--tls-private-key-file=tls.key",
 		"--lister-kubeconfig", c.Kubeconfig, "--authentication-kubeconfig", c.Kubeconfig, "--authorization-kubeconfig", c.Kubeconfig)
 	server.AwaitPort(t, loopback(port))
+	c.aggregate(t, server, "external.metrics.k8s.io", port)
+}
+
+// RestartOperator ends KEDA's operator as a rollout would, and starts it again.
+func (c *Cluster) RestartOperator(t testing.TB) {
+	t.Helper()
+	_ = c.Operator.Stop() // how it exits is KEDA's affair
+	c.Operator.Restart(t)
+	c.Operator.AwaitLog(t, "Starting workers")
+}
+
+// aggregate has the API server pass v1beta1 of a group on to owner's loopback port.
+func (c *Cluster) aggregate(t testing.TB, owner *Process, group string, port int) {
+	t.Helper()
 	c.Apply(t, fmt.Sprintf(`
 apiVersion: v1
 kind: Service
-metadata: {name: keda-metrics, namespace: keda}
+metadata: {name: loopback, namespace: keda}
 spec: {type: ExternalName, externalName: localhost}
 ---
 apiVersion: apiregistration.k8s.io/v1
 kind: APIService
-metadata: {name: v1beta1.external.metrics.k8s.io}
+metadata: {name: v1beta1.%s}
 spec:
-  service: {name: keda-metrics, namespace: keda, port: %d}
-  group: external.metrics.k8s.io
+  service: {name: loopback, namespace: keda, port: %d}
+  group: %[1]s
   version: v1beta1
   insecureSkipTLSVerify: true
   groupPriorityMinimum: 100
   versionPriority: 100
-`, port))
-	c.awaitPath(t, server, "/apis/external.metrics.k8s.io/v1beta1")
+`, group, port))
+	c.awaitPath(t, owner, "/apis/"+group+"/v1beta1")
 }
 
 // awaitPath waits until the API server answers a path that owner is responsible for.

@@ -16,6 +16,8 @@ import (
 var (
 	Namespaces    = schema.GroupVersionResource{Version: "v1", Resource: "namespaces"}
 	Pods          = schema.GroupVersionResource{Version: "v1", Resource: "pods"}
+	Events        = schema.GroupVersionResource{Version: "v1", Resource: "events"}
+	HPAs          = schema.GroupVersionResource{Group: "autoscaling", Version: "v2", Resource: "horizontalpodautoscalers"}
 	Secrets       = schema.GroupVersionResource{Version: "v1", Resource: "secrets"}
 	Deployments   = schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "deployments"}
 	ScaledObjects = schema.GroupVersionResource{Group: "keda.sh", Version: "v1alpha1", Resource: "scaledobjects"}

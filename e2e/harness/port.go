@@ -6,6 +6,10 @@ import (
 	"strconv"
 	"syscall"
 	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/backlog-scaler/backlog-scaler/internal/sentinel"
 )
 
 // Ports come from below Linux's ephemeral range, so no outgoing connection takes
@@ -17,13 +21,7 @@ const firstPort, lastPort = 20000, 32000
 func Port(t testing.TB) int {
 	t.Helper()
 	for range 1000 {
-		port := firstPort + rand.IntN(lastPort-firstPort)
-		reservation, err := net.ListenPacket("udp", loopback(port))
-		if err != nil {
-			continue
-		}
-		t.Cleanup(func() { _ = reservation.Close() })
-		if bindable(port) {
+		if port := firstPort + rand.IntN(lastPort-firstPort); reserve(t, loopback(port)) {
 			return port
 		}
 	}
@@ -37,12 +35,34 @@ func Addr(t testing.TB) string {
 	return loopback(Port(t))
 }
 
+// ServerAddrs reserves a gRPC address for our server, and the sentinel's that goes with it.
+func ServerAddrs(t testing.TB) (addr, sentinelAddr string) {
+	t.Helper()
+	for {
+		addr = Addr(t)
+		sentinelAddr, err := sentinel.Address(addr)
+		require.NoError(t, err)
+		if reserve(t, sentinelAddr) {
+			return addr, sentinelAddr
+		}
+	}
+}
+
+func reserve(t testing.TB, addr string) bool {
+	reservation, err := net.ListenPacket("udp", addr)
+	if err != nil {
+		return false
+	}
+	t.Cleanup(func() { _ = reservation.Close() })
+	return bindable(addr)
+}
+
 func loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
 
-func bindable(port int) bool {
+func bindable(addr string) bool {
 	// A child forked meanwhile would keep the trial listener open until its exec.
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
-	listener, err := net.Listen("tcp", loopback(port))
+	listener, err := net.Listen("tcp", addr)
 	return err == nil && listener.Close() == nil
 }

@@ -16,7 +16,7 @@ import (
 // Server is a running "backlog-scaler serve".
 type Server struct {
 	*Process
-	Addr, AdminAddr string
+	Addr, AdminAddr, SentinelAddr string
 }
 
 // Serve starts our server on free ports, with any further flags, and waits until it is ready.
@@ -28,7 +28,8 @@ func Serve(t testing.TB, flags ...string) *Server {
 // ServeWithEnv is [Serve] with NAME=value pairs added to the server's environment.
 func ServeWithEnv(t testing.TB, env []string, flags ...string) *Server {
 	t.Helper()
-	s := &Server{Addr: Addr(t), AdminAddr: Addr(t)}
+	s := &Server{AdminAddr: Addr(t)}
+	s.Addr, s.SentinelAddr = ServerAddrs(t)
 	s.Process = Start(t, Command{
 		Path: Binary(t),
 		Args: append([]string{"serve", "--listen", s.Addr, "--admin-listen", s.AdminAddr}, flags...),

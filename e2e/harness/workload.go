@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"testing"
 	"time"
 
@@ -28,6 +29,8 @@ type Workload struct {
 	// Namespace defaults to a new one, and Name to "worker".
 	Namespace, Name string
 	Triggers        []Trigger
+	// Sentinel adds the sentinel triggers that the object needs.
+	Sentinel bool
 	// Spec holds fields of the ScaledObject's or ScaledJob's spec. They override
 	// pollingInterval 1, maxReplicaCount 20 and, for a ScaledObject, cooldownPeriod 5.
 	Spec map[string]any
@@ -90,7 +93,10 @@ func (s *Scaled) podTemplate(variables map[string]string, restartPolicy string) 
 		"metadata": object{"labels": object{"app": s.Name}},
 		"spec": object{
 			"restartPolicy": restartPolicy,
-			"containers":    []object{{"name": "worker", "image": "worker", "env": env}},
+			"containers": []object{{
+				"name": "worker", "image": "worker", "env": env,
+				"resources": object{"requests": object{"cpu": "1", "memory": "1Gi"}},
+			}},
 		},
 	}
 }
@@ -98,7 +104,11 @@ func (s *Scaled) podTemplate(variables map[string]string, restartPolicy string) 
 // create makes KEDA's object, and deletes it with the test so that KEDA stops polling.
 func (s *Scaled) create(t testing.TB, kind string, workload Workload, spec object) {
 	t.Helper()
-	maps.Copy(spec, object{"pollingInterval": 1, "maxReplicaCount": 20, "triggers": workload.Triggers})
+	triggers := workload.Triggers
+	if workload.Sentinel {
+		triggers = slices.Concat(triggers, s.sentinels(t, kind, workload))
+	}
+	maps.Copy(spec, object{"pollingInterval": 1, "maxReplicaCount": 20, "triggers": triggers})
 	maps.Copy(spec, workload.Spec)
 	s.cluster.create(t, s.resource, s.Namespace, object{"kind": kind, "metadata": object{"name": s.Name}, "spec": spec})
 	t.Cleanup(func() {

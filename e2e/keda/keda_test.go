@@ -43,6 +43,12 @@ type world struct {
 
 func TestKEDA(t *testing.T) {
 	w := world{server: harness.Serve(t), Cluster: harness.StartCluster(t)}
+	t.Run("brokers", w.brokers)
+	// This restarts KEDA's operator, so it has the cluster to itself.
+	t.Run("our own faults", func(t *testing.T) { ourOwnFaults(t, w.Cluster) })
+}
+
+func (w world) brokers(t *testing.T) {
 	w.useUpSpecStreams(t)
 
 	// The scenarios mostly wait, so they all run at once whatever -parallel says.
@@ -151,9 +157,7 @@ func (w world) outage(t *testing.T, b broker) {
 	crew := newCrew(queue)
 	queue.Send(t, messages)
 	plain := w.Deploy(t, w.workload("external-push", queue, crew.serve, nil))
-	fallback := w.Deploy(t, w.workload("external-push", queue, nil, map[string]any{
-		"fallback": map[string]any{"failureThreshold": 2, "replicas": fallbackReplicas},
-	}))
+	fallback := w.Deploy(t, w.workload("external-push", queue, nil, withFallback(2, fallbackReplicas)))
 	plain.WaitReplicas(t, replicas)
 	fallback.WaitReplicas(t, replicas)
 

@@ -58,6 +58,7 @@ func TestDashboardAndAlerts(t *testing.T) {
 	folder := filepath.Join(harness.Root(t), "deploy", "monitoring")
 	config := server.DefaultConfig()
 	config.ConfigFile = harness.WriteFile(t, "config.yaml", "connections: {}\n")
+	config.WatchReplicas, config.Kubeconfig = true, fakeKubernetes(t)
 	admin, client := serve(t, config)
 	targets := harness.WriteFile(t, "targets.json", "[]")
 	prom := prometheus.Start(t, fmt.Sprintf(`
@@ -119,6 +120,7 @@ scrape_configs:
 		ask("billing", "orders")
 		ask("crashing", memq.Panics)
 		ask("lost", "missing")
+		ask("stranded", "missing", "scalerAddress", "us")
 		ask("misspelt", "orders", "targt", "1")
 		ask("huge", strings.Repeat("x", config.MaxMetadataBytes))
 	}
