@@ -14,7 +14,7 @@ import (
 	"github.com/backlog-scaler/backlog-scaler/e2e/harness"
 )
 
-// settle outlasts the cooldown and the HPA's stabilization window.
+// settle outlasts the HPA's stabilization window.
 const settle = 10 * time.Second
 
 // idleCPU asks for one replica, as the cluster's pods use a hundredth of their request.
@@ -48,9 +48,18 @@ func withFallback(failureThreshold, replicas int) map[string]any {
 	return map[string]any{"fallback": map[string]any{"failureThreshold": failureThreshold, "replicas": replicas}}
 }
 
+// deployAwake keeps KEDA's default cooldown. After an edit, KEDA 2.21 can take one poll of a
+// failing object for an idle one, and would scale it to zero if the cooldown had passed.
+func (w world) deployAwake(t *testing.T, workload harness.Workload) *harness.Scaled {
+	spec := map[string]any{"cooldownPeriod": 300}
+	maps.Copy(spec, workload.Spec)
+	workload.Spec = spec
+	return w.Deploy(t, workload)
+}
+
 func (w world) misspeltKey(t *testing.T, queue harness.Queue) {
 	trigger := w.server.Trigger("external-push", queue.Metadata)
-	scaled := w.Deploy(t, harness.Workload{Triggers: []harness.Trigger{trigger, idleCPU}})
+	scaled := w.deployAwake(t, harness.Workload{Triggers: []harness.Trigger{trigger, idleCPU}})
 	scaled.WaitReplicas(t, replicas)
 
 	trigger.Metadata["lagTreshold"] = "5"
@@ -95,12 +104,12 @@ func (w world) serverDown(t *testing.T, busy, empty harness.Queue) {
 	ours := w.server.Trigger("external", busy.Metadata)
 	ours.Name = "queue"
 	guarded := func(spec map[string]any, triggers ...harness.Trigger) *harness.Scaled {
-		return w.Deploy(t, harness.Workload{Triggers: triggers, Spec: spec, Sentinel: true})
+		return w.deployAwake(t, harness.Workload{Triggers: triggers, Spec: spec, Sentinel: true})
 	}
 	formulaSpec := withFallback(2, fallbackReplicas)
 	formulaSpec["advanced"] = map[string]any{"scalingModifiers": map[string]any{"formula": "queue", "target": "10"}}
 	var (
-		control = w.Deploy(t, harness.Workload{Triggers: []harness.Trigger{ours, idleCPU}})
+		control = w.deployAwake(t, harness.Workload{Triggers: []harness.Trigger{ours, idleCPU}})
 		cpu     = guarded(nil, ours, idleCPU)
 		// Its HPA is asked often and its own poll comes late, as with KEDA's defaults.
 		slowCPU = guarded(map[string]any{"pollingInterval": 20}, ours, idleCPU)
@@ -108,7 +117,9 @@ func (w world) serverDown(t *testing.T, busy, empty harness.Queue) {
 		patient  = guarded(withFallback(1000, fallbackReplicas), ours)
 		running  = guarded(withFallback(2, fallbackReplicas), ours, idleCPU)
 		formula  = guarded(formulaSpec, ours)
-		fromZero = guarded(withFallback(2, fallbackReplicas), w.server.Trigger("external-push", empty.Metadata))
+		fromZero = w.Deploy(t, harness.Workload{
+			Triggers: []harness.Trigger{w.server.Trigger("external-push", empty.Metadata)}, Spec: withFallback(2, fallbackReplicas), Sentinel: true,
+		})
 	)
 	held, fallingBack := []*harness.Scaled{cpu, slowCPU, patient}, []*harness.Scaled{running, formula}
 	for _, scaled := range slices.Concat(held, fallingBack, []*harness.Scaled{control}) {
