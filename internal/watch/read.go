@@ -61,9 +61,9 @@ func (l *link) readEach(ln *lane, s *session, groups [][]*feed) {
 		reads.Go(func() {
 			f := feeds[0]
 			l.mu.Lock()
-			untried := f.last == nil
+			c := class{level: int(f.level.Load()), proven: f.last != nil && f.last.Err == nil, poll: ln == &l.polls}
 			l.mu.Unlock()
-			l.read(ln, s, feeds, s.slots.take(int(f.level.Load()), untried, ln == &l.polls))
+			l.read(ln, s, feeds, s.slots.take(c))
 		})
 	}
 	reads.Wait()

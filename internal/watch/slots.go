@@ -32,24 +32,37 @@ type slots struct {
 	limit int
 
 	mu      sync.Mutex
-	waiting [levels * ranksPerLevel][]*ticket
+	waiting map[class][]*ticket // no queue is empty
 	running []*ticket
-	review  *time.Timer // nil unless a read waits that another may have to make way for
+	review  *time.Timer // nil unless a read waits
 	// fastest is the shortest good read in this period and in the one before.
 	fastest     [2]time.Duration
 	periodStart time.Time
 }
 
-const (
-	// Within a level, tried sources rank before new ones, and calls before polls.
-	ranksPerLevel = 4
-	// Each rank is worth rankLead of waiting, so that a busy client starves none.
-	rankLead = 2 * time.Second
-)
+// A class is a kind of read, with a queue of its own.
+type class struct {
+	level int
+	// proven says that the source's last reading was good, and poll that no call waits for this one.
+	proven, poll bool
+}
+
+// lead is how much longer than the first class this one waits, so that a busy client
+// starves none. A source that is not proven comes after proven ones a level down.
+func (c class) lead() time.Duration {
+	lead := time.Duration(c.level) * 8 * time.Second
+	if !c.proven {
+		lead += 12 * time.Second
+	}
+	if c.poll {
+		lead += 2 * time.Second
+	}
+	return lead
+}
 
 // A ticket is one read's turn.
 type ticket struct {
-	level     int
+	class
 	due       time.Time
 	granted   chan struct{}
 	began     time.Time
@@ -57,23 +70,16 @@ type ticket struct {
 	preempted bool
 }
 
-// newSlots takes the time that the login took as its first measure of distance.
+// newSlots takes the time that the login took as its measure of distance, until a read succeeds.
 func newSlots(limit int, login time.Duration) *slots {
-	return &slots{limit: max(limit, 1), fastest: [2]time.Duration{slowestFastest, login}, periodStart: time.Now()}
+	return &slots{limit: max(limit, 1), waiting: map[class][]*ticket{}, fastest: [2]time.Duration{login, login}}
 }
 
 // take waits for a slot.
-func (s *slots) take(level int, untried, poll bool) *ticket {
-	rank := level * ranksPerLevel
-	if untried {
-		rank += 2
-	}
-	if poll {
-		rank++
-	}
-	t := &ticket{level: level, due: time.Now().Add(time.Duration(rank) * rankLead), granted: make(chan struct{})}
+func (s *slots) take(c class) *ticket {
+	t := &ticket{class: c, due: time.Now().Add(c.lead()), granted: make(chan struct{})}
 	s.mu.Lock()
-	s.waiting[rank] = append(s.waiting[rank], t)
+	s.waiting[c] = append(s.waiting[c], t)
 	s.grant()
 	s.mu.Unlock()
 	<-t.granted
@@ -109,7 +115,9 @@ func (s *slots) release(t *ticket, succeeded bool) (level int) {
 }
 
 func (s *slots) noteSuccess(took time.Duration) {
-	if time.Since(s.periodStart) > fastestMemory {
+	if s.periodStart.IsZero() {
+		s.fastest, s.periodStart = [2]time.Duration{took, took}, time.Now()
+	} else if time.Since(s.periodStart) > fastestMemory {
 		s.fastest, s.periodStart = [2]time.Duration{took, s.fastest[0]}, time.Now()
 	}
 	s.fastest[0] = min(s.fastest[0], took)
@@ -126,30 +134,27 @@ func (s *slots) levelOf(took time.Duration) (level int) {
 // grant hands out the free slots.
 func (s *slots) grant() {
 	for len(s.running) < s.limit {
-		queue := s.next()
-		if queue == nil {
+		t := s.next()
+		if t == nil {
 			break
 		}
-		t := (*queue)[0]
-		(*queue)[0] = nil
-		*queue, s.running = (*queue)[1:], append(s.running, t)
+		if s.waiting[t.class] = s.waiting[t.class][1:]; len(s.waiting[t.class]) == 0 {
+			delete(s.waiting, t.class)
+		}
+		s.running = append(s.running, t)
 		close(t.granted)
 	}
-	canPreempt := s.waiting[:(levels-1)*ranksPerLevel]
-	if s.review == nil && slices.ContainsFunc(canPreempt, func(queue []*ticket) bool { return len(queue) > 0 }) {
+	if s.review == nil && len(s.waiting) > 0 {
 		s.review = time.AfterFunc(reviewEvery, s.preempt)
 	}
 }
 
-// next returns the queue whose first ticket is due soonest and may run, or nil.
-func (s *slots) next() (best *[]*ticket) {
-	ranks := slowLevel * ranksPerLevel
-	if s.roomForSlow() {
-		ranks = len(s.waiting)
-	}
-	for rank := range ranks {
-		if queue := &s.waiting[rank]; len(*queue) > 0 && (best == nil || (*queue)[0].due.Before((*best)[0].due)) {
-			best = queue
+// next returns the ticket that is due soonest of those that may run, or nil.
+func (s *slots) next() (best *ticket) {
+	slowMayRun := s.roomForSlow()
+	for c, queue := range s.waiting {
+		if (c.level < slowLevel || slowMayRun) && (best == nil || queue[0].due.Before(best.due)) {
+			best = queue[0]
 		}
 	}
 	return best
@@ -165,15 +170,15 @@ func (s *slots) roomForSlow() bool {
 	return slow < max(s.limit*3/4, 1)
 }
 
-// preempt cancels, for each read that waits, one that has overrun both its own level
-// and the waiting read's. The youngest go first, as they lose the least work.
+// preempt cancels a read for each that waits, where one must make way. The youngest go
+// first, as they lose the least work.
 func (s *slots) preempt() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for rank, queue := range s.waiting {
-		wanted, level := len(queue), rank/ranksPerLevel
+	for c, queue := range s.waiting {
+		wanted := len(queue)
 		for _, t := range slices.Backward(s.running) {
-			if wanted > 0 && t.cancel != nil && s.levelOf(time.Since(t.began)) > max(t.level, level) {
+			if wanted > 0 && s.makesWay(t, c) {
 				t.cancel(errPreempted)
 				t.cancel, t.preempted = nil, true
 				wanted--
@@ -182,4 +187,14 @@ func (s *slots) preempt() {
 	}
 	s.review = nil
 	s.grant()
+}
+
+// makesWay reports whether t has overrun both its own level and the waiting class's. A
+// proven source gets a level more against others, whose logins may be what delays it.
+func (s *slots) makesWay(t *ticket, waiting class) bool {
+	allowed := max(t.level, waiting.level)
+	if t.proven && !waiting.proven {
+		allowed++
+	}
+	return t.cancel != nil && s.levelOf(time.Since(t.began)) > allowed
 }

@@ -66,7 +66,7 @@ func TestDistanceAloneRepeatsNoReadOnceItIsKnown(t *testing.T) {
 	each(t, []string{"plain"}, func(t *testing.T, f fixture) {
 		f.OnRequest(func() { time.Sleep(500 * time.Millisecond) })
 		feeds := f.many(150)
-		sleep(time.Minute)
+		sleep(8900 * time.Millisecond)
 		assert.InDelta(t, 150*20, f.requestsIn(90*time.Second), 32)
 		for i, s := range feeds {
 			require.Equal(t, i, waiting(t, s.Fresh(t.Context())))
