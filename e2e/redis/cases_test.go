@@ -199,6 +199,26 @@ func (g target) pendingEntries(t *testing.T) {
 	}
 }
 
+func TestPendingEntriesCanBeLeftOut(t *testing.T) {
+	t.Parallel()
+	g := singleTarget(Start(t, Release()))
+	stream := g.newStream(t, 5)
+	g.take(t, stream, 2, false)
+	assert.EqualValues(t, 3, g.waitingOnly(t, group(stream)))
+	g.take(t, stream, 3, false)
+	assert.Zero(t, g.waitingOnly(t, group(stream)))
+}
+
+// Counting every page would take longer than a read may.
+func TestADistantCountEndsInTime(t *testing.T) {
+	t.Parallel()
+	g := singleTarget(Start(t, Release()))
+	stream := g.newStream(t, 9500)
+	g.take(t, stream, 10, false)
+	g.do(t, "XDEL", stream, "1-0", "9000-0")
+	awaitBacklog(t, g.probe(t, group(stream), g.distant(t)), 9498)
+}
+
 // countsArrivals reports whether the server is Redis 7 or later.
 func (g target) countsArrivals(t *testing.T) bool {
 	return g.probe(t, group(g.newStream(t, 1))).MustRead().Sample.Arrived.Known

@@ -1,10 +1,14 @@
 package redis
 
 import (
+	"context"
 	"crypto/rand"
+	"strings"
 	"syscall"
 	"testing"
 
+	"github.com/backlog-scaler/backlog-scaler/e2e/harness"
+	"github.com/backlog-scaler/backlog-scaler/scalers"
 	"github.com/backlog-scaler/backlog-scaler/scalers/scalertest"
 )
 
@@ -34,9 +38,19 @@ func (g target) conforms(t *testing.T, streams bool) {
 		At:       func(address string) keys { return g.keys(source("any"), keys{"address": address, "addresses": ""}) },
 		BadLogin: func(*testing.T) keys { return g.keys(source("any"), keys{"password": "guess"}) },
 		Pushes:   streams,
+		InOrder:  true,
+		NoTotals: harness.Oldest(),
 		Distant: func(t *testing.T, relay func(string) string) scalertest.Queue {
 			return newQueue(t, secureTarget(t, g.scalerType, relay, relay))
 		},
+	}
+	if streams && g.scalerType == "redis" {
+		h.Flood = func(t *testing.T) keys {
+			name := g.newStream(t, 0)
+			g.do(t, "XGROUP", "CREATE", name, strings.Repeat("x", scalers.MaxReplyBytes), "0")
+			t.Cleanup(func() { g.client.Del(context.Background(), name) })
+			return g.keys(group(name))
+		}
 	}
 	if g.scalerType == "redis-cluster" {
 		h.Slow = func(t *testing.T) keys {

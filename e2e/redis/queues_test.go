@@ -70,7 +70,9 @@ func TestCelery(t *testing.T) {
 		assert.Empty(t, s.KeepAwake, queue)
 	}
 	assert.Equal(t, 1, g.probe(t, list("later"), celery).MustRead().Replicas)
+	assert.Zero(t, g.waitingOnly(t, list("media"), celery))
 	worker.Kill()
+	awaitBacklog(t, g.probe(t, list("media"), celery, g.distant(t)), 5)
 
 	t.Run("a hundred thousand held", func(t *testing.T) { manyHeld(t, server) })
 
@@ -150,8 +152,7 @@ func TestBullMQ(t *testing.T) {
 				assert.EqualValues(t, c.backlog, answer.Sample.Backlog(), c.keys)
 				assert.Equal(t, c.replicas, answer.Replicas, c.keys)
 			}
-			mail := singleTarget(server).probe(t, list("mail"), keys{"queueFormat": "bullmq"}).MustRead().Sample
-			assert.EqualValues(t, 1, mail.InFlight.Value)
+			assert.EqualValues(t, 4, singleTarget(server).waitingOnly(t, list("mail"), keys{"queueFormat": "bullmq"}))
 		})
 	}
 }

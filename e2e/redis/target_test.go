@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
@@ -113,6 +114,19 @@ func (g target) probe(t *testing.T, more ...keys) *scalertest.Probe {
 func (g target) backlog(t *testing.T, more ...keys) int {
 	t.Helper()
 	return int(g.probe(t, more...).MustRead().Sample.Backlog())
+}
+
+// waitingOnly returns the value for a trigger that leaves out work in flight, which must keep it active.
+func (g target) waitingOnly(t *testing.T, more ...keys) float64 {
+	t.Helper()
+	answer := g.probe(t, append(more, keys{"countInFlight": "false"})...).MustRead()
+	require.True(t, answer.Active)
+	return answer.Value
+}
+
+// distant returns the key that puts a single server 500 ms away.
+func (g target) distant(t *testing.T) keys {
+	return keys{"address": scalertest.Relay(t, g.connection["address"], 500*time.Millisecond)}
 }
 
 func list(name string) keys  { return keys{"listName": name} }

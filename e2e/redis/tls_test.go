@@ -36,6 +36,7 @@ func secureTarget(t *testing.T, scalerType string, seed, announce func(address s
 			entry = address
 			return Start(t, Release(), append(config, cluster...)...), address
 		}))
+		g.client = g.servers[0].Client // the nodes announce only their TLS ports
 	case "redis-sentinel":
 		address, config := listen()
 		master := Start(t, Release(), config...)
@@ -61,8 +62,9 @@ func TestServersAnnouncedByIPAreVerifiedAgainstTheSeedsName(t *testing.T) {
 	}
 	for _, scalerType := range []string{"redis-cluster", "redis-sentinel"} {
 		g := secureTarget(t, scalerType, at("localhost"), at("127.0.0.2"))
-		for _, name := range []string{"a", "b", "c"} { // one on each of a cluster's masters
-			g.do(t, "RPUSH", name, 1, 2)
+		for i, server := range g.servers {
+			name := []string{"b", "c", "a"}[i] // in the slots of a cluster's masters, in order
+			server.Do(t, "RPUSH", name, 1, 2)
 			assert.Equal(t, 2, g.backlog(t, list(name)), scalerType)
 		}
 		_, port, _ := net.SplitHostPort(g.connection["address"])

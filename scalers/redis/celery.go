@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strconv"
 	"sync/atomic"
+	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
@@ -12,6 +13,12 @@ import (
 const celerySeparator = "\x06\x16"
 
 var celerySteps = []int{0, 3, 6, 9}
+
+const (
+	// largeHash is the held tasks whose tags take about half a megabyte to list.
+	largeHash     = 10_000
+	idleCensusAge = 4 * time.Second
+)
 
 // A celery is a Celery queue: a list for each priority, and a share of the hash
 // in which all queues keep the tasks that workers hold.
@@ -22,6 +29,8 @@ type celery struct {
 	// ledger is shared with the other queues of the same Celery app. It is held here,
 	// so that it lasts between polls that are further apart than a client's life.
 	ledger atomic.Pointer[ledger]
+	// idle says that the last read found no task of this queue.
+	idle atomic.Bool
 }
 
 func (q *celery) key() string { return q.prefix + q.name }
@@ -56,7 +65,13 @@ func (q *celery) read(r *reader) (scalers.Sample, error) {
 	} else if err != nil {
 		return scalers.Sample{}, err
 	}
-	held, err := r.client.ledgers.of(q).held(r, int(total[0]), unacked.at)
+	// A queue that stays empty is read each second for its lists alone, as a task that is
+	// held already has a worker. So it does not make a large hash be listed that often.
+	since := unacked.at
+	if q.idle.Swap(false) && sample.Waiting == 0 && total[0] > largeHash {
+		since = since.Add(-idleCensusAge)
+	}
+	held, err := r.client.ledgers.of(q).held(r, int(total[0]), since)
 	if err != nil {
 		return scalers.Sample{}, err
 	}
@@ -67,6 +82,7 @@ func (q *celery) read(r *reader) (scalers.Sample, error) {
 		}
 	}
 	own := held.byQueue[q.name]
+	q.idle.Store(sample.Waiting == 0 && own == tally{})
 	sample.InFlight, sample.Stuck = scalers.Known(own.ready), own.scheduled
 	sample.Partitions = append(sample.Partitions, scalers.Partition{Name: "held by workers", Backlog: own.ready, Note: notCounted(own.scheduled, "not due yet")})
 	return sample, nil

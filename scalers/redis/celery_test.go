@@ -53,6 +53,25 @@ func TestCelery(t *testing.T) {
 	assert.Equal(t, scalers.Optional[float64]{}, p.MustRead().Sample.InFlight)
 }
 
+func TestAnEmptyQueueSparesALargeHash(t *testing.T) {
+	f := startFake(t)
+	f.set("unacked", fakeHash{"a": held("", "video", "null")})
+	f.answer("HLEN", largeHash+1)
+	p := f.probe(t, "redis", celeryQueue("mail"))
+	began := time.Now()
+	for range 5 {
+		p.MustRead()
+	}
+	listings := f.calls("HKEYS")
+	assert.LessOrEqual(t, listings, 1+int(time.Since(began)/idleCensusAge))
+
+	f.set("mail", fakeList(1))
+	p.MustRead()
+	f.set("mail", nil)
+	f.set("unacked", fakeHash{"b": held("", "mail", "null")})
+	assert.EqualValues(t, 1, p.MustRead().Value, "a task that has left the list is not missed")
+}
+
 func TestHeldTasksFollowBindings(t *testing.T) {
 	f := startFake(t)
 	member := func(key, pattern, queue string) string {

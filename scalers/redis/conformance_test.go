@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/backlog-scaler/backlog-scaler/internal/testcert"
@@ -73,40 +74,45 @@ func (s site) newQueue(*testing.T) scalertest.Queue {
 }
 
 func TestConformance(t *testing.T) {
+	// The cases mostly wait, so all types run at once, whatever -parallel is.
+	var types sync.WaitGroup
 	for _, scaler := range Scalers() {
-		t.Run(scaler.Type(), func(t *testing.T) {
-			t.Parallel()
-			s := startSite(t, scaler.Type(), nil, func(address string) string { return address })
-			h := scalertest.Harness{
-				Scaler:   scaler,
-				NewQueue: s.newQueue,
-				At:       func(address string) keys { return s.keys("jobs", keys{"address": address}) },
-				BadLogin: func(*testing.T) keys { return s.keys("{b}jobs", keys{"password": "guess"}) },
-				Pushes:   s.is("streams"),
-				Distant: func(t *testing.T, relay func(string) string) scalertest.Queue {
-					ca := testcert.NewCA(t)
-					far := startSite(t, scaler.Type(), &tls.Config{Certificates: []tls.Certificate{ca.Issue(t, "redis").Pair}}, relay)
-					maps.Copy(far.connection, keys{"tls": "enable", "ca": ca.CertPEM})
-					return far.newQueue(t)
-				},
-				// Nested arrays cost the most to decode for their bytes.
-				Flood: func(*testing.T) keys {
-					const rows, columns = 2000, 1000
-					flood := verbatim(fmt.Sprintf("*%d\r\n", rows) + strings.Repeat(fmt.Sprintf("*%d\r\n", columns)+strings.Repeat("*0\r\n", columns), rows))
-					s.data.answer("LLEN {b}flood", flood)
-					s.data.answer("XINFO GROUPS {b}flood", flood)
-					return s.keys("{b}flood", nil)
-				},
-			}
-			switch {
-			case s.is("cluster"):
-				h.Slow = func(*testing.T) keys { return s.keys("{a}"+rand.Text(), nil) }
-			case !s.is("streams"):
-				s.data.set("slow:unacked", fakeHash{"tag": "task"})
-				s.data.answer("HKEYS slow:unacked", silence{})
-				h.Slow = func(*testing.T) keys { return s.keys(rand.Text(), keys{"queueFormat": "celery", "keyPrefix": "slow:"}) }
-			}
-			scalertest.Run(t, h)
-		})
+		types.Go(func() { t.Run(scaler.Type(), func(t *testing.T) { conforms(t, scaler) }) })
 	}
+	types.Wait()
+}
+
+func conforms(t *testing.T, scaler scalers.Scaler) {
+	s := startSite(t, scaler.Type(), nil, func(address string) string { return address })
+	h := scalertest.Harness{
+		Scaler:   scaler,
+		NewQueue: s.newQueue,
+		At:       func(address string) keys { return s.keys("jobs", keys{"address": address}) },
+		BadLogin: func(*testing.T) keys { return s.keys("{b}jobs", keys{"password": "guess"}) },
+		Pushes:   s.is("streams"),
+		InOrder:  true,
+		Distant: func(t *testing.T, relay func(string) string) scalertest.Queue {
+			ca := testcert.NewCA(t)
+			far := startSite(t, scaler.Type(), &tls.Config{Certificates: []tls.Certificate{ca.Issue(t, "redis").Pair}}, relay)
+			maps.Copy(far.connection, keys{"tls": "enable", "ca": ca.CertPEM})
+			return far.newQueue(t)
+		},
+		// Nested arrays cost the most to decode for their bytes.
+		Flood: func(*testing.T) keys {
+			const rows, columns = 2000, 1000
+			flood := verbatim(fmt.Sprintf("*%d\r\n", rows) + strings.Repeat(fmt.Sprintf("*%d\r\n", columns)+strings.Repeat("*0\r\n", columns), rows))
+			s.data.answer("LLEN {b}flood", flood)
+			s.data.answer("XINFO GROUPS {b}flood", flood)
+			return s.keys("{b}flood", nil)
+		},
+	}
+	switch {
+	case s.is("cluster"):
+		h.Slow = func(*testing.T) keys { return s.keys("{a}"+rand.Text(), nil) }
+	case !s.is("streams"):
+		s.data.set("slow:unacked", fakeHash{"tag": "task"})
+		s.data.answer("HKEYS slow:unacked", silence{})
+		h.Slow = func(*testing.T) keys { return s.keys(rand.Text(), keys{"queueFormat": "celery", "keyPrefix": "slow:"}) }
+	}
+	scalertest.Run(t, h)
 }

@@ -76,8 +76,8 @@ func (c *census) finished() bool {
 	}
 }
 
-// held returns a whole count or an error. total is the hash's length at the time at.
-// The census begins no earlier, or it could miss a task that had just left its list.
+// held returns a whole count or an error, for a hash of total tasks. The census begins no
+// earlier than at: one from before the lists were read could miss a task that has just left them.
 func (l *ledger) held(r *reader, total int, at time.Time) (heldTasks, error) {
 	if total == 0 {
 		l.forget()

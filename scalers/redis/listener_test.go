@@ -2,11 +2,14 @@ package redis
 
 import (
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/backlog-scaler/backlog-scaler/scalers/scalertest"
 )
 
 // watch reads a stream and asks to be notified. Each wake sends its name.
@@ -67,6 +70,20 @@ func TestAnEntryBetweenTheReadAndTheBlockWakes(t *testing.T) {
 	_, err := clientOf(t, p).Notify(p.Parsed.Source, func() { woken <- "jobs" })
 	require.NoError(t, err)
 	assert.Equal(t, "jobs", next(t, woken))
+}
+
+func TestStreamsThatKeepJoiningLeaveADistantReadTimeToLogIn(t *testing.T) {
+	t.Parallel()
+	f := startFake(t)
+	far := keys{"address": scalertest.Relay(t, f.address, 500*time.Millisecond), "stream": "jobs", "databaseIndex": "1"}
+	c, woken := clientOf(t, f.probe(t, "redis-streams", far)), new(atomic.Bool)
+	f.set("jobs", fakeStream{length: 1})
+	_, err := c.Notify(&stream{name: "jobs"}, func() { woken.Store(true) })
+	require.NoError(t, err)
+	require.Eventually(t, func() bool {
+		_, err := c.Notify(&stream{name: "other"}, func() {})
+		return assert.NoError(t, err) && woken.Load()
+	}, patience, 10*tick)
 }
 
 func TestWithoutXREADStreamsArePolled(t *testing.T) {
