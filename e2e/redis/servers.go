@@ -55,7 +55,7 @@ func start(t testing.TB, pkg, password string, config []string, flags ...string)
 	t.Helper()
 	logging.Disable() // it would print each refused dial while a server starts
 	program, _, _ := strings.Cut(pkg, "=")
-	port := harness.Port(t)
+	port := freePort(t)
 	s := &Server{Addr: fmt.Sprint("127.0.0.1:", port)}
 	config = append([]string{"bind 127.0.0.1", fmt.Sprint("port ", port), "requirepass " + password, fmt.Sprintf("dir %q", t.TempDir())}, config...)
 	s.Process = harness.Start(t, harness.Command{
@@ -67,6 +67,17 @@ func start(t testing.TB, pkg, password string, config []string, flags ...string)
 	t.Cleanup(func() { _ = s.Client.Close() })
 	s.Await(t, "an answer to PING", func() error { return s.Client.Ping(t.Context()).Err() })
 	return s
+}
+
+// freePort reserves a port. Before Redis 7 a cluster's bus is always 10,000 above it,
+// and must then stay out of the ephemeral range too.
+func freePort(t testing.TB) int {
+	t.Helper()
+	for {
+		if port := harness.Port(t); !harness.Oldest() || port+10_000 < 32_768 {
+			return port
+		}
+	}
 }
 
 // Do runs a command that must succeed, and returns its reply.
@@ -133,7 +144,6 @@ func startNodes(t testing.TB, count int, startNode func(config ...string) (*Serv
 	var nodes []*Server
 	for i := range count {
 		config := []string{"cluster-enabled yes", "cluster-node-timeout 600000", "cluster-require-full-coverage no", "cluster-allow-replica-migration no"}
-		// Before Redis 7, the bus is always 10,000 above the port.
 		var bus []any
 		if !harness.Oldest() {
 			bus = []any{harness.Port(t)}

@@ -19,7 +19,7 @@ func secureTarget(t *testing.T, scalerType string, seed, announce func(address s
 	ca := harness.NewCA(t)
 	own := ca.Issue(t, "redis")
 	listen := func() (address string, config []string) {
-		port := harness.Port(t)
+		port := freePort(t)
 		return fmt.Sprint("127.0.0.1:", port), []string{
 			"bind 127.0.0.1 127.0.0.2", fmt.Sprint("tls-port ", port), "tls-auth-clients no", "tls-replication yes",
 			"tls-cert-file " + own.CertFile, "tls-key-file " + own.KeyFile, "tls-ca-cert-file " + ca.CertFile,
