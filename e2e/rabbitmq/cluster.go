@@ -1,6 +1,7 @@
 package rabbitmq
 
 import (
+	"cmp"
 	"fmt"
 	"net/url"
 	"slices"
@@ -57,14 +58,14 @@ func (c Cluster) AwaitReady(t testing.TB) {
 func (c Cluster) Leader(t testing.TB, vhost, queue string) (leader *Broker) {
 	t.Helper()
 	harness.Eventually(t, "the leader of "+queue, func() error {
-		var q struct{ Node string }
+		var q struct{ Node, Leader string } // RabbitMQ 3.10 gives a quorum queue no node
 		asked := c[slices.IndexFunc(c, (*Broker).Running)]
 		if err := asked.Get("queues/"+url.PathEscape(vhost)+"/"+url.PathEscape(queue)+"?disable_stats=true", &q); err != nil {
 			return err
 		}
-		i := slices.IndexFunc(c, func(b *Broker) bool { return b.Name == q.Node && b.Running() })
+		i := slices.IndexFunc(c, func(b *Broker) bool { return b.Name == cmp.Or(q.Leader, q.Node) && b.Running() })
 		if i < 0 {
-			return fmt.Errorf("it is on %q", q.Node)
+			return fmt.Errorf("it is on %q", cmp.Or(q.Leader, q.Node))
 		}
 		leader = c[i]
 		return nil

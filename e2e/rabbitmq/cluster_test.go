@@ -3,6 +3,8 @@ package rabbitmq
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -54,6 +56,21 @@ func watch(t *testing.T, witnesses []witness, period time.Duration, done func(er
 	require.NoError(t, errors.Join(errs...))
 }
 
+// moveLeader has a quorum queue's leader hand over in a second, by when the witnesses are reading.
+func moveLeader(t *testing.T, v *Vhost, queue string, from, to *Broker) {
+	from.Eval(t, fmt.Sprintf(`{ok, Q} = rabbit_amqqueue:lookup(rabbit_misc:r(<<"%s">>, queue, <<"%s">>)), {Name, _} = amqqueue:get_pid(Q),
+		timer:apply_after(1000, ra, transfer_leadership, [{Name, node()}, {Name, '%s'}]).`, v.Name, queue, to.Name))
+}
+
+func ledBy(b *Broker, v *Vhost, queue string) error {
+	var q struct{ Leader string }
+	err := b.Get("queues/"+v.Name+"/"+queue+"?disable_stats=true", &q)
+	if err == nil && q.Leader != b.Name {
+		err = fmt.Errorf("the leader is %q", q.Leader)
+	}
+	return err
+}
+
 func TestCluster(t *testing.T) {
 	t.Parallel()
 	c := StartCluster(t, Options{})
@@ -91,27 +108,34 @@ func TestCluster(t *testing.T) {
 
 	t.Log("every node gives the same answers")
 	quorum, classic := through(c[0], c[1])
-	all := append(quorum[:len(quorum):len(quorum)], classic...)
+	all := slices.Concat(quorum, classic)
 	ownQuorum, ownClassic := through(c[2])
-	watch(t, append(append(ownQuorum, ownClassic...), all...), 0, answers)
+	watch(t, slices.Concat(all, ownQuorum, ownClassic), 0, answers)
 	for _, b := range c {
 		awaitError(t, scalertest.NewProbe(t, scaler, keys{"host": URL("http", b.HTTP, v.Name), "queueName": "job.log"}), "is a stream")
 	}
 
 	t.Log("the leader moves")
-	c[2].Eval(t, fmt.Sprintf(`{ok, Q} = rabbit_amqqueue:lookup(rabbit_misc:r(<<"%s">>, queue, <<"job.quorum">>)),
-		{Name, _} = Leader = amqqueue:get_pid(Q), timer:apply_after(2000, ra, transfer_leadership, [Leader, {Name, '%s'}]).`, v.Name, c[1].Name))
+	moveLeader(t, v, "job.quorum", c[2], c[1])
 	watch(t, all, 8*time.Second, answers)
-	require.Same(t, c[1], c.Leader(t, v.Name, "job.quorum"))
+	c[1].Await(t, "the leader's move", func() error { return ledBy(c[1], v, "job.quorum") })
 
 	t.Log("the node that holds the classic queue and led the quorum queue is lost")
-	c[1].Eval(t, fmt.Sprintf(`{ok, Q} = rabbit_amqqueue:lookup(rabbit_misc:r(<<"%s">>, queue, <<"job.quorum">>)),
-		{migrated, _} = rabbit_quorum_queue:transfer_leadership(Q, '%s').`, v.Name, c[2].Name))
-	watch(t, all, 0, answers)
+	moveLeader(t, v, "job.quorum", c[1], c[2])
+	watch(t, all, 4*time.Second, answers)
+	c[2].Await(t, "the leader's return", func() error { return ledBy(c[2], v, "job.quorum") })
 	c[2].Kill()
 	watch(t, all, 8*time.Second, either)
 	watch(t, quorum, 0, answers)
 	watch(t, classic, 0, fails)
 	_, newcomers := through(c[0])
 	watch(t, newcomers, 0, fails)
+
+	t.Log("the quorum queues lose their majority")
+	c[1].Kill()
+	survivors := slices.DeleteFunc(quorum, func(w witness) bool {
+		// Over AMQP alone, the broker reports such a queue as empty.
+		return !strings.HasPrefix(w.what, c[0].Name) || strings.Contains(w.what, "managementHost")
+	})
+	watch(t, survivors, 3*time.Second, fails)
 }

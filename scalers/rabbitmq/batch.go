@@ -133,7 +133,7 @@ func (b *batch) spareListing(ctx context.Context, s *source) *listing {
 func (b *batch) byName(ctx context.Context, s *source, name string, asked *fetch[*listing]) (*listing, error) {
 	if _, err := asked.waitUpTo(ctx, patience); errors.Is(err, context.DeadlineExceeded) && b.showsWork(s, name) {
 		// A queue whose node is down or silent has no length in statistics that are asked for now.
-		stats, err := b.statistics(b.timeout, name, asked.age()-patience/2).waitUpTo(ctx, patience)
+		stats, err := b.statistics(b.timeout, name, min(asked.age()-patience/2, statsReuse)).waitUpTo(ctx, patience)
 		if q := stats.queue(name); err == nil && s.backlog(q) > 0 && q.Type != quorumType && (!asked.finished() || asked.err != nil) {
 			return stats, nil
 		}
@@ -153,7 +153,7 @@ func (b *batch) showsWork(s *source, name string) bool {
 
 // fromListing waits for the listing. If that is late, the view has it as leaving out every queue.
 func (b *batch) fromListing(ctx context.Context, v *view) (err error) {
-	asked, limit := b.listing(), max(3*patience/2, 2*time.Duration(b.listingTook.Load()))
+	asked, limit := b.listing(), max(patience, 2*time.Duration(b.listingTook.Load()))
 	if asked.retry {
 		limit = patience / 4
 	}
@@ -174,7 +174,10 @@ func (b *batch) raceListing(ctx context.Context, s *source, v view) ([]reading, 
 		}
 	}()
 	readings, err := b.readings(without, s, v)
-	if err == nil || errors.Is(err, errNotFound) || errors.Is(err, errStream) {
+	// The classic queue that holds up the listing has stopped reporting too, and its last report may have been 0.
+	unproven := !slices.ContainsFunc(readings, func(r reading) bool { return s.backlog(r.queue) > 0 }) &&
+		slices.ContainsFunc(readings, func(r reading) bool { return r.fromStats && r.Type != quorumType })
+	if err == nil && !unproven || errors.Is(err, errNotFound) || errors.Is(err, errStream) {
 		return readings, err
 	}
 	counts, lateErr := v.late.wait(ctx)
@@ -213,11 +216,14 @@ func (b *batch) readings(ctx context.Context, s *source, v view) ([]reading, err
 	if len(readings) == 0 {
 		return nil, fmt.Errorf("the pattern %q matches no classic or quorum queue", s.name)
 	}
-	return readings, failure
+	if failure != nil {
+		return nil, failure
+	}
+	return readings, nil
 }
 
 // withLeftOut returns a function that reads any of the names, even if the listing left it out.
-// A few such queues are asked by name. For more, the statistics are read anew.
+// A few such queues are asked by name. More of them, and quorum queues, are read from the statistics.
 func (b *batch) withLeftOut(ctx context.Context, s *source, v view, names []string) func(string) (reading, error) {
 	leftOut := map[string]*fetch[*listing]{}
 	for _, name := range names {
@@ -225,11 +231,8 @@ func (b *batch) withLeftOut(ctx context.Context, s *source, v view, names []stri
 			leftOut[name] = nil
 		}
 	}
-	var stats *fetch[*listing]
-	if len(leftOut) > someQueues {
-		stats = b.statistics(b.timeout, wholeVhost, time.Since(v.counts.at))
-	} else {
-		for name := range leftOut {
+	for name := range leftOut {
+		if q := v.stats.queue(name); len(leftOut) <= someQueues && (q == nil || q.Type != quorumType || v.late == nil) {
 			leftOut[name] = b.countApart(name)
 		}
 	}
@@ -237,14 +240,11 @@ func (b *batch) withLeftOut(ctx context.Context, s *source, v view, names []stri
 		switch asked, isLeftOut := leftOut[name]; {
 		case !isLeftOut:
 			return v.read(v.counts, name)
-		case asked != nil:
+		case asked == nil:
+			return b.fromStatistics(ctx, v, name)
+		default:
 			return b.readApart(ctx, s, v, name, asked)
 		}
-		l, err := stats.wait(ctx)
-		if err != nil || l.mayOmit() {
-			return reading{}, errLeftOut
-		}
-		return v.read(l, name)
 	}
 }
 
@@ -261,15 +261,23 @@ func (b *batch) readApart(ctx context.Context, s *source, v view, name string, a
 			return reading{}, fmt.Errorf("%w; listed again: %s", errLeftOut, err.Error())
 		}
 	case q != nil && !q.counted() && q.check() == nil:
-		scope := name
-		if b.listed {
-			scope = wholeVhost
-		}
-		if named, err = b.statistics(b.timeout, scope, time.Since(v.counts.at)).wait(ctx); err != nil || !named.hasLength(name) || named.mayOmit() {
-			return reading{}, errLeftOut
-		}
+		return b.fromStatistics(ctx, v, name)
 	}
 	return v.read(named, name)
+}
+
+// fromStatistics reads a queue from statistics that are newer than the listing which left it
+// out, and so know of a node that has failed.
+func (b *batch) fromStatistics(ctx context.Context, v view, name string) (reading, error) {
+	scope := name
+	if b.listed {
+		scope = wholeVhost
+	}
+	stats, err := b.statistics(b.timeout, scope, min(time.Since(v.counts.at), statsReuse)).wait(ctx)
+	if err != nil || stats.mayOmit() {
+		return reading{}, errLeftOut
+	}
+	return v.read(stats, name)
 }
 
 // names returns the source's queue, or all that match it, whether or not the listing has them.

@@ -31,11 +31,20 @@ const (
 	// few, for spareFor, if the statistics can give their lengths.
 	largeVhost = 500
 	spareFor   = 10 * time.Minute
-
-	// Queues that a listing left out are asked by name, promptAsks at once, and slowAsks
-	// more that did not answer the last time. Together they leave sockets for the listings.
-	promptAsks, slowAsks = 24, 2
 )
+
+// A standing is how a queue took the last request for it by name.
+type standing = int32
+
+const (
+	unasked standing = iota
+	answered
+	timedOut
+)
+
+// asksAtOnce is how many queues of each standing are asked by name at once. So queues that
+// never answer cannot take the sockets of those that do, or of the listings.
+var asksAtOnce = [...]int{unasked: 12, answered: 12, timedOut: 2}
 
 // A pace is how old a batch allows the answers to its two kinds of request to be.
 type pace struct{ counts, stats time.Duration }
@@ -54,8 +63,8 @@ type client struct {
 	// size is the number of queues in the last listing, and listingTook its duration.
 	size, listingTook atomic.Int64
 	// costlyAt is when a listing last proved large or slow.
-	costlyAt           atomic.Pointer[time.Time]
-	promptAsk, slowAsk chan struct{}
+	costlyAt atomic.Pointer[time.Time]
+	turns    [len(asksAtOnce)]chan struct{}
 
 	mu     sync.Mutex
 	scopes map[string]*scope
@@ -65,14 +74,13 @@ type client struct {
 type scope struct {
 	used          time.Time
 	counts, stats feed[*listing]
-	// slow says that the queue did not answer when it was last asked apart from a listing.
-	slow atomic.Bool
+	standing      atomic.Int32
 }
 
 func newClient(parent context.Context, api *management) *client {
-	c := &client{
-		api: api, scopes: map[string]*scope{},
-		promptAsk: make(chan struct{}, promptAsks), slowAsk: make(chan struct{}, slowAsks),
+	c := &client{api: api, scopes: map[string]*scope{}}
+	for i, n := range asksAtOnce {
+		c.turns[i] = make(chan struct{}, n)
 	}
 	c.life, c.end = context.WithCancel(parent)
 	context.AfterFunc(c.life, api.http.CloseIdleConnections)
@@ -176,23 +184,24 @@ func (c *client) count(timeout time.Duration, name string, reuse time.Duration) 
 	return c.scope(name).counts.renew(func(last *fetch[*listing]) bool {
 		q := last.value.queue(name)
 		return q != nil && (last.age() < reuse || !q.counted() && q.check() == nil && last.age() < settingsReuse)
-	}, func() (*listing, error) { return c.api.counts(c.life, timeout, name) })
+	}, func() (*listing, error) { return c.ask(timeout, name) })
 }
 
 // countApart is count for a queue that a listing has not given, which may be many at once.
 func (c *client) countApart(name string) *fetch[*listing] {
+	return c.scope(name).counts.refresh(statsReuse, func() (*listing, error) { return c.ask(2*patience, name) })
+}
+
+func (c *client) ask(timeout time.Duration, name string) (*listing, error) {
 	own := c.scope(name)
-	return own.counts.refresh(statsReuse, func() (*listing, error) {
-		turns := c.promptAsk
-		if own.slow.Load() {
-			turns = c.slowAsk
-		}
-		turns <- struct{}{}
-		defer func() { <-turns }()
-		l, err := c.api.counts(c.life, 2*patience, name)
-		own.slow.Store(errors.Is(err, context.DeadlineExceeded))
-		return l, err
-	})
+	turns := c.turns[own.standing.Load()]
+	turns <- struct{}{}
+	defer func() { <-turns }()
+	l, err := c.api.counts(c.life, timeout, name)
+	if own.standing.Store(answered); errors.Is(err, context.DeadlineExceeded) {
+		own.standing.Store(timedOut)
+	}
+	return l, err
 }
 
 // statistics also settles whether queues without counters are unused or uncounted.
