@@ -25,6 +25,8 @@ type route struct {
 	targets []target
 	// lags is how old the broker's own figures may be this way, by kind of queue.
 	lags map[string]time.Duration
+	// steadyOnly leaves the route to the front whose server never stops.
+	steadyOnly bool
 }
 
 // A target is the queues that one trigger counts, and the keys that say so.
@@ -100,6 +102,9 @@ func (b *broker) fill(t *testing.T, kinds ...kind) {
 
 func (b *broker) addTriggers(f *front) {
 	for _, r := range b.routes {
+		if r.steadyOnly && !f.steady {
+			continue
+		}
 		targets := r.targets
 		if targets == nil {
 			targets = byName(b.queues)

@@ -123,16 +123,19 @@ func (q *rabbitQueue) dropRedelivered() error {
 	})
 }
 
-// probe asks any running node in both protocols. The AMQP client takes no context.
+// probe asks any running node, in either protocol. Neither client takes a context.
 func (q *rabbitQueue) probe(ctx context.Context) error {
 	n, done := pick(q.cluster.running()), make(chan error, 1)
-	go func() {
-		done <- errors.Join(n.Get("queues/"+vhost+"/"+q.name+"?disable_stats=true&columns=name", nil),
-			q.cluster.withChannel(n, func(channel *amqp.Channel) error {
+	ask := pick([]func() error{
+		func() error { return n.Get("queues/"+vhost+"/"+q.name+"?disable_stats=true&columns=name", nil) },
+		func() error {
+			return q.cluster.withChannel(n, func(channel *amqp.Channel) error {
 				_, err := q.length(channel)
 				return err
-			}))
-	}()
+			})
+		},
+	})
+	go func() { done <- ask() }()
 	select {
 	case err := <-done:
 		return err

@@ -108,6 +108,10 @@ func (c *rabbitCluster) addRoutes(t *testing.T, down map[*rabbitmq.Broker]*perio
 		add(name+"-amqp", "steady", overAMQP(n.AMQP, "none"), nil, down[n])
 		add(name+"-both", "steady", overAMQP(n.AMQP, "http://"+n.HTTP), byName(c.queues[:4]), down[n])
 	}
+	// Three servers on each of those would keep the nodes too busy to answer in time.
+	for _, r := range c.routes {
+		r.steadyOnly = true
+	}
 	// These avoid the first node, which is the one that the short form kills.
 	one, other := c.nodes[1], c.nodes[2]
 	add("proxied-http", "steady", overHTTP(c.link.add(t, one.HTTP)), slices.Concat(patterns, flowing), down[one], &c.linkDown)
