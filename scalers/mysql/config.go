@@ -18,8 +18,9 @@ type config struct {
 }
 
 func (c config) Trigger(connection) (scalers.Trigger, error) {
+	trigger := c.Describe(scalers.Metric{Name: c.MetricName, Target: c.Target, Activation: c.Activation})
 	if ownDeadline.MatchString(c.Query) {
-		return scalers.Trigger{}, scalers.KeyErrorf("query", "may not set MAX_EXECUTION_TIME; use the timeout key")
+		return trigger, scalers.KeyErrorf("query", "may not set MAX_EXECUTION_TIME; use the timeout key")
 	}
-	return c.Describe(scalers.Metric{Name: c.MetricName, Target: c.Target, Activation: c.Activation}), nil
+	return trigger, nil
 }

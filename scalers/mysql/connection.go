@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"net"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -71,10 +70,8 @@ func (c connection) driverConfig() (*driver.Config, error) {
 // secure applies our TLS keys on top of the connection string's tls parameter.
 func (c connection) secure(config *driver.Config) error {
 	mode := config.TLSConfig
-	secured, err := c.Config(mode == "true" || mode == "skip-verify")
-	switch mistake, _ := errors.AsType[*scalers.KeyError](err); {
-	case mistake != nil && slices.Contains(mistake.Keys, "tls"):
-		return mistake.Also(stringKey)
+	secured, err := c.Config(mode == "true" || mode == "skip-verify", stringKey)
+	switch {
 	case err != nil:
 		return err
 	case secured == nil && c.Enabled != nil:

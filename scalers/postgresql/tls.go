@@ -3,10 +3,6 @@ package postgresql
 import (
 	"crypto/tls"
 	"crypto/x509"
-	"errors"
-	"slices"
-
-	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
 
 // A link is one way to reach a host. The zero value is a plain link.
@@ -24,10 +20,8 @@ func (l link) to(host string) *tls.Config {
 // links returns the links to try, from libpq's sslmode and our TLS keys.
 func (c connection) links(mode string, direct bool) ([]link, error) {
 	required := mode == "require" || mode == "verify-ca" || mode == "verify-full"
-	config, err := c.Config(required || direct || c.usesAzure())
-	if mistake, ok := errors.AsType[*scalers.KeyError](err); ok && slices.Contains(mistake.Keys, "tls") {
-		return nil, mistake.Also("connection,sslmode", azureKeys)
-	} else if err != nil {
+	config, err := c.Config(required || direct || c.usesAzure(), "connection,sslmode", azureKeys)
+	if err != nil {
 		return nil, err
 	}
 	if config != nil && c.CA != "" {

@@ -12,6 +12,9 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
@@ -20,9 +23,8 @@ import (
 // that selects a whole database can cost us.
 const mostReplyBytes = 1 << 20
 
-// mostQueries is below the 20 that Prometheus runs at once by default. It queues any
-// more in order of arrival, where a quick one would wait for the slow.
-const mostQueries = 16
+// slowQuery is the time from which a query that gave no answer counts as stuck.
+const slowQuery = time.Second
 
 type client struct {
 	http     *http.Client
@@ -31,6 +33,11 @@ type client struct {
 	// loginParams is an API key that travels in the URL.
 	loginParams url.Values
 	sign        signer
+
+	maxQueries int
+	// stuck admits a third of maxQueries. The server's own share for slow reads would
+	// fill Prometheus, for its other users too, from two of our replicas.
+	stuck *semaphore.Weighted
 }
 
 func (c connection) Connect(ctx context.Context, _ *slog.Logger) (scalers.Client, error) {
@@ -42,7 +49,8 @@ func (c connection) Connect(ctx context.Context, _ *slog.Logger) (scalers.Client
 	if err != nil {
 		return nil, err
 	}
-	made := &client{http: scalers.NewHTTPClient(secured), endpoint: *endpoint}
+	made := &client{http: scalers.NewHTTPClient(secured), endpoint: *endpoint, maxQueries: c.MaxQueries}
+	made.stuck = semaphore.NewWeighted(int64(max(c.MaxQueries/3, 1)))
 	made.endpoint.User = nil
 	if made.header, err = c.header(endpoint.User); err != nil {
 		return nil, err
@@ -65,10 +73,27 @@ func (c *client) Close() error {
 }
 
 // MaxReads implements scalers.Limited. Prometheus stops a query whose request is cancelled.
-func (*client) MaxReads() int { return mostQueries }
+func (c *client) MaxReads() int { return c.maxQueries }
 
 func (c *client) Read(ctx context.Context, from scalers.Source) (scalers.Sample, error) {
-	s := from.(source)
+	s := from.(*source)
+	if s.stuck.Load() {
+		if err := c.stuck.Acquire(ctx, 1); err != nil {
+			return scalers.Sample{}, fmt.Errorf("the query is slow, and waited behind others that are: %w", err)
+		}
+		defer c.stuck.Release(1)
+	}
+	began := time.Now()
+	sample, err := c.query(ctx, s)
+	if ctx.Err() == nil {
+		s.stuck.Store(false)
+	} else if time.Since(began) >= slowQuery {
+		s.stuck.Store(true)
+	}
+	return sample, err
+}
+
+func (c *client) query(ctx context.Context, s *source) (scalers.Sample, error) {
 	request, err := c.request(ctx, s)
 	if err != nil {
 		return scalers.Sample{}, err
@@ -102,7 +127,7 @@ func (c *client) Read(ctx context.Context, from scalers.Source) (scalers.Sample,
 }
 
 // request names no time, so that the query runs at the server's own clock.
-func (c *client) request(ctx context.Context, s source) (*http.Request, error) {
+func (c *client) request(ctx context.Context, s *source) (*http.Request, error) {
 	params := maps.Clone(s.params)
 	maps.Copy(params, c.loginParams)
 	target := c.endpoint

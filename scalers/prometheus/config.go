@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
@@ -26,9 +27,11 @@ type source struct {
 	params url.Values
 	tolerance
 	timeout time.Duration
+	// stuck says that the last run went on for slowQuery or more, and was given up.
+	stuck atomic.Bool
 }
 
-func (s source) String() string {
+func (s *source) String() string {
 	return fmt.Sprintf("query %.100s", strings.Join(strings.Fields(s.params.Get("query")), " "))
 }
 
@@ -45,7 +48,7 @@ func (c config) Trigger(connection) (scalers.Trigger, error) {
 		params.Set(name, value)
 	}
 	return scalers.Trigger{
-		Source:        source{params: params, tolerance: tolerance{null: c.IgnoreNull, warnings: c.IgnoreWarnings}, timeout: c.Timeout},
+		Source:        &source{params: params, tolerance: tolerance{null: c.IgnoreNull, warnings: c.IgnoreWarnings}, timeout: c.Timeout},
 		Metrics:       []scalers.Metric{{Name: "prometheus", Target: c.Target, Activation: c.Activation}},
 		NoRatesReason: "a query gives one number, and no count of the work that arrived or finished",
 		Timeout:       c.Timeout,

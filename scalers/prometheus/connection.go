@@ -19,6 +19,9 @@ import (
 type connection struct {
 	Address string                    `key:"serverAddress,required"`
 	Headers map[string]scalers.Secret `key:"customHeaders"`
+	// The default is below the 20 queries that Prometheus runs at once. It queues any
+	// more in order of arrival, where a quick one would wait for the slow.
+	MaxQueries int `key:"maxQueries" default:"18" min:"1" max:"32"`
 	scalers.TLS
 
 	Modes        []string       `key:"authModes" alias:"authMode" enum:"basic,bearer,oauth,tls,custom,apiKey"`
@@ -40,10 +43,7 @@ func (c connection) Validate() error {
 	if err != nil {
 		return errors.Join(err, c.checkModes())
 	}
-	_, tlsErr := c.Config(endpoint.Scheme == "https")
-	if mistake, ok := errors.AsType[*scalers.KeyError](tlsErr); ok && slices.Contains(mistake.Keys, "tls") {
-		tlsErr = mistake.Also("serverAddress")
-	}
+	_, tlsErr := c.Config(endpoint.Scheme == "https", "serverAddress")
 	if endpoint.Scheme == "http" && c.Enabled != nil && bool(*c.Enabled) {
 		tlsErr = scalers.KeyErrorf("tls", "is enable, but serverAddress is not https").Also("serverAddress")
 	}
