@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"time"
 )
@@ -14,7 +15,8 @@ import (
 // NewHTTPClient returns a client for an address that comes from a trigger. It uses
 // Dial, or the proxy in the server's HTTPS_PROXY or HTTP_PROXY under the same guard.
 // It follows no redirect, which could carry a login elsewhere, and reads each body
-// as a Reply. Release it with CloseIdleConnections.
+// as a Reply. It offers HTTP/2 if config.NextProtos has "h2". Release it with
+// CloseIdleConnections.
 func NewHTTPClient(config *tls.Config) *http.Client {
 	return &http.Client{
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -22,6 +24,8 @@ func NewHTTPClient(config *tls.Config) *http.Client {
 			Proxy:               newGuardedProxy().forRequest,
 			DialContext:         Dial,
 			TLSClientConfig:     config,
+			ForceAttemptHTTP2:   config != nil && slices.Contains(config.NextProtos, "h2"),
+			HTTP2:               &http.HTTP2Config{SendPingTimeout: DefaultTimeout, PingTimeout: DefaultTimeout},
 			TLSHandshakeTimeout: LoginTimeout,
 			MaxConnsPerHost:     DefaultMaxReads,
 			MaxIdleConnsPerHost: DefaultMaxReads,
