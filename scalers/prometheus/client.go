@@ -49,6 +49,11 @@ func (c connection) Connect(ctx context.Context, _ *slog.Logger) (scalers.Client
 	if err != nil {
 		return nil, err
 	}
+	if secured != nil {
+		// HTTP/1 can cancel a query only by closing its socket. The next then pays for a
+		// handshake, looks slow, and is cancelled in its turn.
+		secured.NextProtos = []string{"h2", "http/1.1"}
+	}
 	made := &client{http: scalers.NewHTTPClient(secured), endpoint: *endpoint, maxQueries: c.MaxQueries}
 	made.stuck = semaphore.NewWeighted(int64(max(c.MaxQueries/3, 1)))
 	made.endpoint.User = nil
