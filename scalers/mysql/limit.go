@@ -27,9 +27,6 @@ const (
 var waits = regexp.MustCompile(`(?i)\b(sleep|benchmark|get_lock|\w+_wait|wait_\w+)\s*\(`)
 
 func (s *session) setLimit(ctx context.Context, limit time.Duration) error {
-	if limit == s.limit {
-		return nil
-	}
 	if err := s.send(ctx, fmt.Sprintf(limitSetting, limit.Milliseconds(), limit.Seconds())).Err; err != nil {
 		return fmt.Errorf("setting the query's deadline: %w", err)
 	}

@@ -6,8 +6,11 @@ import (
 	"regexp"
 )
 
-// notSupported is ER_NOT_SUPPORTED_YET, which TiDB answers to READ ONLY.
-const notSupported = 1235
+const (
+	readOnly = "SET SESSION TRANSACTION READ ONLY"
+	// notSupported is ER_NOT_SUPPORTED_YET, which TiDB answers to readOnly.
+	notSupported = 1235
+)
 
 var (
 	// ignoresReadOnly matches the versions of servers that may accept a read-only
@@ -31,7 +34,7 @@ func (s *session) makeReadOnly(ctx context.Context) error {
 	if s.writable = ignoresReadOnly.MatchString(version.Value.String); s.writable || version.Err != nil {
 		return version.Err
 	}
-	err := s.send(ctx, "SET SESSION TRANSACTION READ ONLY").Err
+	err := s.send(ctx, readOnly).Err
 	// TiDB can be set to give any version, but names itself in this error.
 	if s.writable = hasNumber(err, notSupported) && ignoresReadOnly.MatchString(err.Error()); s.writable {
 		return nil

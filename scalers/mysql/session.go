@@ -38,7 +38,7 @@ type driverConn interface {
 	driver.Validator
 }
 
-// A session is read-only as a whole and keeps its limit, so that a query is one round trip.
+// A session is read-only as a whole and keeps its limit, so that a distant query is one round trip.
 type session struct {
 	sqlquery.Stopwatch
 	conn   driverConn
@@ -93,7 +93,7 @@ func (s *session) Run(ctx context.Context, queries []sqlquery.Query) ([]sqlquery
 	if s.writable && mayWrite(query.Text) {
 		return []sqlquery.Result{{Err: errMayWrite}}, nil
 	}
-	if err := s.setLimit(ctx, query.Limit); err != nil {
+	if err := s.prepare(ctx, query.Limit); err != nil {
 		return nil, err
 	}
 	result := s.send(ctx, query.Text)
@@ -102,6 +102,21 @@ func (s *session) Run(ctx context.Context, queries []sqlquery.Query) ([]sqlquery
 	}
 	result.Stopped = s.wasStopped(ctx, query, result)
 	return []sqlquery.Result{result}, nil
+}
+
+// prepare gives the session its settings. A stored function can change them, so they
+// are all sent again before each query, unless round trips are too costly for that.
+func (s *session) prepare(ctx context.Context, limit time.Duration) error {
+	near := s.RoundTrip() < sqlquery.Distant
+	if near && !s.writable {
+		if err := s.send(ctx, readOnly).Err; err != nil {
+			return fmt.Errorf("keeping the session read-only: %w", err)
+		}
+	}
+	if near || limit != s.limit {
+		return s.setLimit(ctx, limit)
+	}
+	return nil
 }
 
 // lost reports whether err is more than the server's refusal of one statement.

@@ -48,6 +48,7 @@ func Open(ctx context.Context, database Database) (scalers.Client, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.release(first)
+	c.workers.Go(c.sweep)
 	return c, nil
 }
 
@@ -72,8 +73,7 @@ func (c *client) Read(ctx context.Context, from scalers.Source) (scalers.Sample,
 	s := from.(*source)
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
-	j := &job{ctx: ctx, source: s, done: make(chan Result, 1)}
-	j.slice, j.overruns = s.plan()
+	j := &job{ctx: ctx, source: s, done: make(chan Result, 1), plan: s.plan()}
 	c.mu.Lock()
 	c.enqueue(j)
 	c.dispatch()
@@ -95,7 +95,7 @@ func (c *client) Read(ctx context.Context, from scalers.Source) (scalers.Sample,
 	return scalers.Sample{}, ctx.Err()
 }
 
-// enqueue, like each method below but run, needs c.mu.
+// enqueue, like each method below but limit and run, needs c.mu.
 func (c *client) enqueue(j *job) {
 	if c.ctx.Err() != nil {
 		j.done <- Result{Err: errClosed}
@@ -125,15 +125,22 @@ func (c *client) dispatch() {
 	c.replenish()
 }
 
+// limit returns the time after which the database is to stop the job's query.
+func (c *client) limit(j *job, l lane, roundTrip time.Duration) time.Duration {
+	switch deadline, _ := j.ctx.Deadline(); {
+	case !l.sliced():
+		left := time.Until(deadline)
+		return max(left-deadlineMargin-roundTrip, left/2, limitStep).Round(limitStep)
+	case !c.database.Pipelines && roundTrip > timeSlices[0]:
+		return max(j.slice, timeSlices[1]) // the shortest would save less than changing to it costs
+	}
+	return j.slice
+}
+
 func (c *client) run(conn *connection, jobs []*job, l lane) {
 	queries, allowed := make([]Query, len(jobs)), silenceTimeout
 	for i, j := range jobs {
-		queries[i] = Query{Text: j.source.query, Limit: j.slice}
-		if !l.sliced() {
-			deadline, _ := j.ctx.Deadline()
-			left := time.Until(deadline)
-			queries[i].Limit = max(left-deadlineMargin-conn.RoundTrip(), left/2, limitStep).Round(limitStep)
-		}
+		queries[i] = Query{Text: j.source.query, Limit: c.limit(j, l, conn.RoundTrip())}
 		allowed += queries[i].Limit
 	}
 	ctx, cancel := context.WithTimeout(c.ctx, allowed)
@@ -164,7 +171,7 @@ func (c *client) run(conn *connection, jobs []*job, l lane) {
 	if err == nil {
 		c.release(conn)
 	} else if c.discard(conn); errors.Is(ctx.Err(), context.DeadlineExceeded) && len(results) < len(jobs) {
-		jobs[len(results)].source.record(Result{Stopped: true})
+		jobs[len(results)].source.record(Result{Stopped: true}, allowed)
 		c.discardIdle() // each would take as long to show that the server is gone
 	}
 	c.dispatch()
@@ -172,14 +179,19 @@ func (c *client) run(conn *connection, jobs []*job, l lane) {
 
 // finish hands over a result, or queues the job again if its time slice was too short.
 func (c *client) finish(j *job, l lane, limit time.Duration, result Result) {
-	j.source.record(result)
+	j.source.record(result, limit)
+	if result.Stopped {
+		c.queue.recoveries = 0
+	} else if j.overruns > 0 {
+		c.queue.recoveries++
+	}
 	switch {
 	case !result.Stopped:
 		j.done <- result
 	case !l.sliced():
 		j.done <- Result{Err: fmt.Errorf("the query was stopped at its deadline, after %v; make it faster or raise timeout", limit)}
 	default:
-		if j.slice, j.overruns = j.source.plan(); j.slice < limit {
+		if j.plan = j.source.plan(); j.slice < limit {
 			j.slice = 0 // this read has had the longest
 		}
 		c.enqueue(j)

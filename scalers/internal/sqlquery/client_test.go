@@ -218,14 +218,13 @@ func TestQueriesThatAllTurnSlowDoNotStarveTheOthers(t *testing.T) {
 				require.NotContains(t, answered[:slow], true)
 			}
 			time.Sleep(scalers.DefaultTimeout)
-			_, open, _ := c.db.counts()
-			assert.LessOrEqual(t, open, 6, "the pool shrinks while the lock lasts")
+			if _, open, _ := c.db.counts(); c.db.roundTrip < Distant {
+				assert.LessOrEqual(t, open, 6, "the pool shrinks while the lock lasts")
+			}
 			assert.Zero(t, c.db.running.Load())
 
 			c.db.locked.Store(false)
-			for range 4 {
-				poll(t, client, c.gap, sources...)
-			}
+			poll(t, client, c.gap, sources...)
 			assert.NotContains(t, poll(t, client, c.gap, sources...), false)
 		})
 	}
@@ -311,18 +310,35 @@ func TestDeadConnectionsCostAtMostOnePoll(t *testing.T) {
 }
 
 func TestAQueryThatBreaksItsSessionFailsAlone(t *testing.T) {
-	db := &fakeDB{roundTrip: distant, pipelines: true}
+	db := &fakeDB{roundTrip: Distant, pipelines: true}
 	db.test(t, func(t *testing.T, c scalers.Client) {
 		answered := poll(t, c, 0, query("1ms 7"), query("panic 7"), query("1ms 7"), query("1ms 7"))
 		assert.Equal(t, []bool{true, false, true, true}, answered)
 	})
 }
 
+func TestConnectionsLastBetweenRarePolls(t *testing.T) {
+	for triggers, gap := range map[int]time.Duration{1: 2 * time.Hour, 30: 20 * time.Minute} {
+		db := &fakeDB{roundTrip: 500 * time.Millisecond}
+		db.test(t, func(t *testing.T, c scalers.Client) {
+			sources := queries(triggers, "1ms 7")
+			poll(t, c, 0, sources...)
+			for range 3 {
+				time.Sleep(gap)
+				require.NotContains(t, poll(t, c, 0, sources...), false, gap)
+			}
+			time.Sleep(distantIdleTime + time.Minute)
+			_, open, _ := db.counts()
+			assert.Equal(t, 1, open)
+		})
+	}
+}
+
 func TestALaterRefusalIsARefusedLogin(t *testing.T) {
 	db := &fakeDB{}
 	db.test(t, func(t *testing.T, c scalers.Client) {
 		db.refusing.Store(true)
-		time.Sleep(idleTime + time.Second)
+		time.Sleep(lifetime + time.Minute)
 		_, err := c.Read(t.Context(), query("1ms 7"))
 		require.ErrorIs(t, err, scalers.ErrLogin)
 	})

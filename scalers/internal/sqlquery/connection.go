@@ -16,12 +16,12 @@ type connection struct {
 	meter   *meter
 	began   time.Time
 	runs    int
-	expiry  *time.Timer // while it is idle
-	retired bool        // it is closed when its run ends
+	lastRun time.Time
+	retired bool // it is closed when its run ends
 }
 
 func connect(ctx context.Context, database Database) (*connection, error) {
-	conn := &connection{meter: &meter{}, began: time.Now()}
+	conn := &connection{meter: &meter{}, began: time.Now(), lastRun: time.Now()}
 	err := scalers.Guard(func() (err error) {
 		conn.Session, err = database.Login(ctx, conn.meter.dial)
 		return err

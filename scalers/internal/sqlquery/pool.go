@@ -17,8 +17,11 @@ const (
 	// the application needs some too. The pool then halves, down to smallPool, for ceilingTime.
 	smallPool   = 4
 	ceilingTime = time.Minute
-	// idleTime outlasts the usual intervals between polls.
-	idleTime = 2 * time.Minute
+	// All connections but one are closed when they go unused. Distant ones last between
+	// rare polls too, as a call cannot wait for their login.
+	idleTime        = 2 * time.Minute
+	distantIdleTime = 30 * time.Minute
+	sweepEvery      = 15 * time.Second
 	// A connection is replaced after lifetime, to follow a failover by DNS.
 	lifetime = 5 * time.Minute
 )
@@ -43,11 +46,12 @@ func (c *client) capacity() capacity {
 	if time.Now().Before(c.ceilingUntil) {
 		size = c.ceiling
 	}
-	return capacity{size: size, distant: c.roundTrip >= distant, pipelines: c.database.Pipelines}
+	return capacity{size: size, distant: c.roundTrip >= Distant, pipelines: c.database.Pipelines}
 }
 
 func (c *client) acquire() *connection {
 	conn := c.idle[len(c.idle)-1]
+	conn.lastRun = time.Now()
 	c.removeIdle(conn)
 	return conn
 }
@@ -55,7 +59,6 @@ func (c *client) acquire() *connection {
 func (c *client) removeIdle(conn *connection) bool {
 	at := slices.Index(c.idle, conn)
 	if at >= 0 {
-		conn.expiry.Stop()
 		c.idle = slices.Delete(c.idle, at, at+1)
 	}
 	return at >= 0
@@ -67,11 +70,6 @@ func (c *client) release(conn *connection) {
 		return
 	}
 	c.idle, c.roundTrip = append(c.idle, conn), conn.RoundTrip()
-	conn.expiry = time.AfterFunc(idleTime, func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.retire(conn)
-	})
 }
 
 func (c *client) retire(conn *connection) {
@@ -91,10 +89,32 @@ func (c *client) discardIdle() {
 	}
 }
 
-// shrink closes the idle connections that are over the pool's size.
+// shrink closes the idle connections that have gone unused, or are over the pool's size.
 func (c *client) shrink() {
-	for len(c.idle) > 0 && c.open > c.capacity().size {
-		c.retire(c.idle[0])
+	limits, keep := c.capacity(), idleTime
+	if limits.distant {
+		keep = distantIdleTime
+	}
+	for _, conn := range slices.Clone(c.idle) {
+		if c.open > limits.size || c.open > 1 && time.Since(conn.lastRun) > keep {
+			c.retire(conn)
+		}
+	}
+}
+
+// sweep lets connections expire while no read comes. It takes the mutex itself.
+func (c *client) sweep() {
+	ticker := time.NewTicker(sweepEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-c.ctx.Done():
+			return
+		case <-ticker.C:
+			c.mu.Lock()
+			c.dispatch()
+			c.mu.Unlock()
+		}
 	}
 }
 
@@ -164,7 +184,9 @@ func (c *client) login(old *connection) {
 		c.opening--
 		switch others := c.open + c.opening; {
 		case err == nil:
-			c.open++
+			if c.open++; old != nil {
+				conn.lastRun = old.lastRun
+			}
 			c.release(conn)
 		case others == 0, errors.Is(err, scalers.ErrLogin):
 			c.ceilingUntil = time.Time{}

@@ -1,15 +1,14 @@
 package sqlquery
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
 )
 
 const (
-	// From a round trip of distant on, the network takes longer than a quick query.
-	distant = 20 * time.Millisecond
+	// Distant is the round trip from which the network takes longer than a quick query.
+	Distant = 20 * time.Millisecond
 	// pipelineTime bounds the time slices that are sent together, and so how long one
 	// query can wait behind the others.
 	pipelineTime = 400 * time.Millisecond
@@ -20,10 +19,7 @@ type job struct {
 	ctx    context.Context
 	source *source
 	done   chan Result
-
-	// slice and overruns are the source's plan when the job joined the queue.
-	slice    time.Duration
-	overruns int
+	plan   // as it was when the job joined the queue
 }
 
 // A lane is a kind of run. All but the first have only a share of the pool, so a quick
@@ -49,18 +45,24 @@ type capacity struct {
 	distant, pipelines bool
 }
 
+// costlyLimits says that each change of a session's limit takes a long round trip.
+func (c capacity) costlyLimits() bool { return c.distant && !c.pipelines }
+
 // A queue decides which jobs run next, and in which lane.
 type queue struct {
 	// waiting is in order of priority.
 	waiting []*job
 	running [lanes]int
+	// recoveries counts the retries that have succeeded since the last overrun. Each widens
+	// quickRetry, so that all are soon back once a lock is gone.
+	recoveries int
 }
 
-// add puts the fewest overruns first, and then the shortest slice. Among equals, quick
-// jobs keep their order. The others go newest first, as that one has time left to finish.
+// add keeps equal quick jobs in order of arrival. Others go newest first, as that one
+// has time left to finish.
 func (q *queue) add(j *job) {
 	at := slices.IndexFunc(q.waiting, func(other *job) bool {
-		order := cmp.Or(cmp.Compare(j.overruns, other.overruns), cmp.Compare(j.expected(), other.expected()))
+		order := j.compare(other.plan)
 		return order < 0 || (order == 0 && !j.quick())
 	})
 	if at < 0 {
@@ -68,10 +70,6 @@ func (q *queue) add(j *job) {
 	}
 	q.waiting = slices.Insert(q.waiting, at, j)
 }
-
-func (j *job) quick() bool { return j.overruns == 0 && j.slice > 0 }
-
-func (j *job) expected() time.Duration { return cmp.Or(j.slice, time.Hour) }
 
 // remove reports whether the job was still waiting.
 func (q *queue) remove(j *job) bool {
@@ -84,14 +82,20 @@ func (q *queue) remove(j *job) bool {
 
 func (q *queue) hasRoom(l lane, c capacity) bool {
 	others := q.running[quickRetry] + q.running[long] + q.running[longRetry]
-	return l == quick || (q.running[l] < max(c.size/poolParts[l], 1) && others < max(c.size-1, 1))
+	share := max(c.size/poolParts[l], 1)
+	if l == quickRetry {
+		share += q.recoveries
+	}
+	return l == quick || (q.running[l] < share && others < max(c.size-1, 1))
 }
 
 // next finds the first job that may run. It chooses a time slice only where the pool
 // is short, as a query that is stopped has run for nothing.
 func (q *queue) next(c capacity) (at int, l lane, found bool) {
 	crowd := c.size
-	if c.distant {
+	if c.costlyLimits() {
+		crowd = 0
+	} else if c.distant {
 		crowd = 1
 	}
 	if len(q.waiting) > crowd && q.waiting[crowd].quick() {
@@ -133,7 +137,7 @@ func (q *queue) take(c capacity) ([]*job, lane) {
 
 // demand returns how many more connections would find jobs now, up to most.
 func (q *queue) demand(c capacity, most int) (n int) {
-	for trial := (queue{slices.Clone(q.waiting), q.running}); n < most; n++ {
+	for trial := (queue{slices.Clone(q.waiting), q.running, q.recoveries}); n < most; n++ {
 		if jobs, _ := trial.take(c); jobs == nil {
 			break
 		}

@@ -1,7 +1,9 @@
 package sqlquery
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -16,9 +18,9 @@ type source struct {
 	timeout time.Duration
 
 	mu sync.Mutex
-	// took is the time of the last run that ended by itself, and overruns counts the
-	// runs since then, which the database stopped.
-	took     time.Duration
+	// needs is twice the time of the last run that ended by itself, and overruns counts
+	// the runs since then, which the database stopped.
+	needs    time.Duration
 	overruns int
 }
 
@@ -26,27 +28,51 @@ func (s *source) String() string {
 	return fmt.Sprintf("query %.100s", strings.Join(strings.Fields(s.query), " "))
 }
 
-func (s *source) record(r Result) {
+// record takes the outcome of a run under limit.
+func (s *source) record(r Result, limit time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if r.Stopped {
 		s.overruns++
 	} else {
-		s.took, s.overruns = r.Took, 0
+		// The limit was enough, whatever delays on the way have added to Took.
+		s.needs, s.overruns = min(max(2*r.Took, 1), limit), 0
 	}
 }
 
-// plan returns the time slice for the next run, or 0 if the query is known to need
-// more than any. It is the first that holds twice the last run's time, and each
-// overrun moves it to the next. After the longest comes the shortest, so a query
-// that is quick again shows it at little cost.
-func (s *source) plan() (slice time.Duration, overruns int) {
+// A plan is how a source's next run is to be treated.
+type plan struct {
+	// slice is 0 if the query is known to need more than any.
+	slice    time.Duration
+	overruns int
+	untried  bool
+}
+
+// plan takes the first time slice that is enough, and the next for each overrun. After
+// the longest comes the shortest, so a query that is quick again shows it at little cost.
+func (s *source) plan() plan {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for i, slice := range timeSlices {
-		if 2*s.took <= slice {
-			return timeSlices[(i+s.overruns)%len(timeSlices)], s.overruns
-		}
+	p := plan{overruns: s.overruns, untried: s.needs == 0}
+	if i := slices.IndexFunc(timeSlices[:], func(slice time.Duration) bool { return slice >= s.needs }); i >= 0 {
+		p.slice = timeSlices[(i+s.overruns)%len(timeSlices)]
 	}
-	return 0, s.overruns
+	return p
+}
+
+func (p plan) quick() bool { return p.overruns == 0 && p.slice > 0 }
+
+// compare puts the fewest overruns first, and then the query that should end soonest.
+func (p plan) compare(other plan) int {
+	return cmp.Or(cmp.Compare(p.overruns, other.overruns), cmp.Compare(p.expected(), other.expected()))
+}
+
+func (p plan) expected() time.Duration {
+	switch {
+	case p.slice == 0:
+		return time.Hour
+	case p.untried:
+		return time.Second + p.slice
+	}
+	return p.slice
 }
