@@ -39,10 +39,7 @@ func Conda(t testing.TB, packages ...string) string {
 // Root's home is closed to other users, so root's copy goes under /var/cache.
 func CondaUnprivileged(t testing.TB, packages ...string) string {
 	t.Helper()
-	if os.Geteuid() != 0 {
-		return Conda(t, packages...)
-	}
-	return condaUnder(t, "/var/cache/backlog-scaler", packages)
+	return condaUnder(t, unprivilegedCacheDir(t), packages)
 }
 
 func condaUnder(t testing.TB, parent string, packages []string) string {

@@ -10,7 +10,9 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -30,13 +32,18 @@ var scaler = plugin.Scalers()[0]
 type rig struct {
 	gauges sync.Map
 	login  keys
+	server *Server
+	// waiting counts the queries that wait for the slow store.
+	waiting atomic.Int32
+	// quickStore makes that store answer at once.
+	quickStore atomic.Bool
 }
 
 func newRig(t *testing.T) *rig {
 	r := &rig{}
 	target := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		for series, value := range r.gauges.Range {
-			fmt.Fprintln(w, series, value)
+			fmt.Fprintln(w, series, value, time.Now().UnixMilli()) // with a time, a late scrape does not end the series
 		}
 	}))
 	t.Cleanup(target.Close)
@@ -48,14 +55,25 @@ func newRig(t *testing.T) *rig {
 tls_server_config: {cert_file: %q, key_file: %q, client_ca_file: %q, client_auth_type: RequireAndVerifyClientCert}
 basic_auth_users: {keda: %q}
 `, cert.CertFile, cert.KeyFile, ca.CertFile, hash)
-	server := Start(t, fmt.Sprintf(`
+	flags := []string{"--web.config.file", harness.WriteFile(t, "web.yml", web)}
+	if harness.Oldest() { // TLS and passwords came in 2.24
+		flags = nil
+	}
+	r.server = Start(t, fmt.Sprintf(`
 global: {scrape_interval: 500ms}
 scrape_configs: [{job_name: app, static_configs: [{targets: [%q]}]}]
-`, target.Listener.Addr()), "--web.config.file", harness.WriteFile(t, "web.yml", web))
-	r.login = keys{
-		"serverAddress": "https://" + server.Addr, "threshold": "10", "authModes": "tls,basic", "timeout": "1m",
-		"ca": ca.CertPEM, "cert": cert.CertPEM, "key": cert.KeyPEM, "username": "keda", "password": "open-sesame",
+remote_read:
+  - {url: "http://%s/read", read_recent: true, required_matchers: {store: dead}}
+  - {url: %q, read_recent: true, required_matchers: {store: slow}}
+`, target.Listener.Addr(), harness.Addr(t), r.startStore(t)), flags...)
+	r.login = keys{"serverAddress": r.server.URL, "threshold": "10", "timeout": "1m"}
+	if flags != nil {
+		maps.Copy(r.login, keys{
+			"serverAddress": "https://" + r.server.Addr, "authModes": "tls,basic",
+			"ca": ca.CertPEM, "cert": cert.CertPEM, "key": cert.KeyPEM, "username": "keda", "password": "open-sesame",
+		})
 	}
+	r.gauges.Store(`jobs{store="dead"}`, 5)
 	r.gauges.Store(`depth{shard="a"}`, 3)
 	r.gauges.Store(`depth{shard="b"}`, 4)
 	r.await(t, "sum(depth)", 7)
@@ -82,8 +100,12 @@ func (r *rig) await(t *testing.T, query string, want float64) {
 }
 
 func TestPrometheus(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
-	for name, scenario := range map[string]func(*testing.T){"conformance": r.conformance, "results": r.results, "KEDA": r.throughKEDA} {
+	for name, scenario := range map[string]func(*testing.T){
+		"conformance": conformance, "results": r.results, "warnings": r.warnings, "KEDA": r.throughKEDA,
+		"150 at 150ms": r.distant(150, 150*time.Millisecond), "30 at 500ms": r.distant(30, 500*time.Millisecond),
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			scenario(t)
@@ -91,8 +113,15 @@ func TestPrometheus(t *testing.T) {
 	}
 }
 
-func (r *rig) conformance(t *testing.T) {
-	scalertest.Run(t, scalertest.Harness{
+// at returns the key for the server's scheme at another address.
+func (r *rig) at(address string) keys {
+	return keys{"serverAddress": strings.Replace(r.login["serverAddress"], r.server.Addr, address, 1)}
+}
+
+// conformance has a Prometheus to itself, as it uses most of the 20 queries.
+func conformance(t *testing.T) {
+	r := newRig(t)
+	h := scalertest.Harness{
 		Scaler: scaler,
 		NewQueue: func(*testing.T) scalertest.Queue {
 			name, length := "queue_"+rand.Text(), 0
@@ -102,10 +131,29 @@ func (r *rig) conformance(t *testing.T) {
 				r.gauges.Store(name, length)
 			}}
 		},
-		Missing:  func(*testing.T) keys { return r.keys("missing", nil) },
-		At:       func(address string) keys { return r.keys("up", keys{"serverAddress": "https://" + address}) },
-		BadLogin: func(*testing.T) keys { return r.keys("up", keys{"password": "not-the-password"}) },
-	})
+		Missing: func(*testing.T) keys { return r.keys("missing", nil) },
+		At:      func(address string) keys { return r.keys("up", r.at(address)) },
+		Slow:    func(*testing.T) keys { return r.keys(slowQuery(rand.Text()), keys{"timeout": "4s"}) },
+		Flood:   func(*testing.T) keys { return r.keys(hugeQuery, nil) },
+	}
+	if !harness.Oldest() {
+		h.BadLogin = func(*testing.T) keys { return r.keys("up", keys{"password": "not-the-password"}) }
+	}
+	scalertest.Run(t, h)
+}
+
+// hugeQuery returns 100,000 points, in over 1 MiB.
+const hugeQuery = "vector(1234567)[100000s:1s]"
+
+// warnings reads local data while a remote_read endpoint is down.
+func (r *rig) warnings(t *testing.T) {
+	const query = `sum(jobs{store="dead"})`
+	_, err := scalertest.NewProbe(t, scaler, r.keys(query, nil)).Read()
+	require.ErrorContains(t, err, "connection refused")
+	require.ErrorContains(t, err, "ignoreWarnings")
+	answer := scalertest.NewProbe(t, scaler, r.keys(query, keys{"ignoreWarnings": "true"})).MustRead()
+	assert.InDelta(t, 5, answer.Value, 0)
+	assert.Contains(t, strings.Join(answer.Sample.Notes, " "), "connection refused")
 }
 
 func (r *rig) results(t *testing.T) {
@@ -119,6 +167,7 @@ func (r *rig) results(t *testing.T) {
 		"vector(0) / 0":        "NaN",
 		"-sum(depth)":          "-7",
 		`"text"`:               "string",
+		hugeQuery:              "over the limit of 1 MiB",
 		"sum(depth":            "unclosed left parenthesis",
 	} {
 		_, err := scalertest.NewProbe(t, scaler, r.keys(query, nil)).Read()
@@ -132,8 +181,10 @@ func (r *rig) results(t *testing.T) {
 			require.ErrorContains(t, err, want, query)
 		}
 	}
-	_, err := scalertest.NewProbe(t, scaler, r.keys("up", keys{"ca": harness.NewCA(t).CertPEM})).Read()
-	assert.ErrorContains(t, err, "certificate")
+	if !harness.Oldest() {
+		_, err := scalertest.NewProbe(t, scaler, r.keys("up", keys{"ca": harness.NewCA(t).CertPEM})).Read()
+		assert.ErrorContains(t, err, "certificate")
+	}
 }
 
 // throughKEDA scales on the HTTP example's own triggers, with their windows shortened.

@@ -19,9 +19,12 @@ type Server struct {
 // flags, and waits until it takes queries. Its first scrape comes about 5 s later.
 func Start(t testing.TB, config string, flags ...string) *Server {
 	t.Helper()
-	addr := harness.Addr(t)
+	addr, version := harness.Addr(t), "prometheus=2.34.0"
+	if harness.Oldest() {
+		version = "prometheus=2.14.0"
+	}
 	process := harness.Start(t, harness.Command{
-		Path: filepath.Join(harness.Conda(t, "prometheus=2.34.0"), "bin", "prometheus"),
+		Path: filepath.Join(harness.Conda(t, version), "bin", "prometheus"),
 		Args: append([]string{
 			"--config.file", harness.WriteFile(t, "prometheus.yml", config),
 			"--storage.tsdb.path", t.TempDir(), "--web.listen-address", addr,

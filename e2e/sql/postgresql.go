@@ -39,7 +39,11 @@ type PostgreSQL struct {
 // StartPostgreSQL starts a server, and waits until it takes logins.
 func StartPostgreSQL(t testing.TB) *PostgreSQL {
 	t.Helper()
-	bin := filepath.Join(harness.CondaUnprivileged(t, "postgresql=18.6"), "bin")
+	version := "postgresql=18.6"
+	if harness.Oldest() {
+		version = "postgresql=11.5"
+	}
+	bin := filepath.Join(harness.CondaUnprivileged(t, version), "bin")
 	p := &PostgreSQL{Addr: harness.Addr(t), CA: harness.NewCA(t)}
 	cert := p.CA.Issue(t, "postgres")
 	dir := harness.UnprivilegedDir(t, map[string]string{
@@ -58,7 +62,7 @@ host      all all            127.0.0.1/32 scram-sha-256
 	p.Process = harness.Start(t, harness.Command{
 		Path: filepath.Join(bin, "postgres"), Unprivileged: true,
 		Args: []string{"-D", data, "-h", "127.0.0.1", "-p", portOf(p.Addr), "-k", "", "-F", "--hba_file=" + dir + "/hba.conf",
-			"--password_encryption=scram-sha-256",
+			"--password_encryption=scram-sha-256", "--max_connections=250",
 			"--ssl=on", "--ssl_ca_file=" + dir + "/ca.crt", "--ssl_cert_file=" + dir + "/tls.crt", "--ssl_key_file=" + dir + "/tls.key"},
 	})
 	t.Cleanup(p.ShutDown) // its shared memory would outlive a kill

@@ -2,6 +2,7 @@ package sql
 
 import (
 	"fmt"
+	"net"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -34,8 +35,14 @@ func postgresOwn(t *testing.T, d *database) {
 		d.wantValue(t, 5, "SELECT length(current_setting('search_path'))", d.only("connection", text))
 		d.wantError(t, "multiple commands", "SELECT 1; SELECT 2", d.only("connection", text))
 	}
+	d.exec(t, "CREATE DATABASE closed")
+	d.exec(t, "REVOKE CONNECT ON DATABASE closed FROM PUBLIC")
+	d.wantError(t, scalers.ErrLogin.Error(), "SELECT 1", keys{"dbName": "closed"})
+}
 
-	// A query that lifts the deadline for its session is still stopped, and lifts nobody else's.
+// settingsDoNotLast shows that a query which lifts the deadline for its session is
+// still stopped, and changes nothing for the next.
+func settingsDoNotLast(t *testing.T, d *database) {
 	const lift = "SELECT length(set_config('statement_timeout', '0', false)) FROM pg_sleep(%d)"
 	_, err := d.probe(t, fmt.Sprintf(lift, 3600), keys{"timeout": "1s"}).Read()
 	require.Error(t, err)
@@ -43,6 +50,16 @@ func postgresOwn(t *testing.T, d *database) {
 	for range 2 {
 		assert.InDelta(t, len("backlog-scaler"), renamer.MustRead().Value, 0)
 	}
+	d.wantError(t, "read-write", "SELECT length(set_config('transaction_read_only', 'off', true))")
+}
+
+// silentHost lists a host that accepts connections and never answers before the real one.
+func silentHost(t *testing.T, d *database) {
+	silent, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer silent.Close()
+	hosts := keys{"scalerType": "postgresql", "host": "127.0.0.1,127.0.0.1", "port": portOf(silent.Addr().String()) + "," + d.port}
+	d.client.AwaitValue(t, harness.Ref("silent", d.keys("SELECT 7", hosts)), 7)
 }
 
 func postgresTLS(t *testing.T, d *database) {
@@ -52,9 +69,12 @@ func postgresTLS(t *testing.T, d *database) {
 		{}, {"sslmode": "prefer"}, {"sslmode": "require"}, {"sslmode": "require", "ca": ours},
 		{"sslmode": "verify-ca", "ca": ours}, {"sslmode": "verify-full", "ca": ours},
 		{"tls": "enable", "ca": ours}, {"tls": "enable", "tlsSkipVerify": "true"},
-		{"connection": "sslnegotiation=direct sslmode=require channel_binding=require"},
+		{"connection": "sslmode=require channel_binding=require"},
 	} {
 		d.wantValue(t, 1, encrypted, k)
+	}
+	if !harness.Oldest() { // it came in PostgreSQL 17
+		d.wantValue(t, 1, encrypted, keys{"connection": "sslnegotiation=direct sslmode=require"})
 	}
 	for _, k := range []keys{{"sslmode": "disable"}, {"sslmode": "allow"}, {"tls": "disable"}} {
 		d.wantValue(t, 0, encrypted, k)

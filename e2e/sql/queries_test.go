@@ -1,6 +1,7 @@
 package sql
 
 import (
+	"crypto/rand"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,19 +16,34 @@ import (
 
 func conformance(t *testing.T, d *database) {
 	patient := keys{"timeout": "1m"}
+	newQueue := func(t *testing.T, link keys) scalertest.Queue {
+		table := d.newTable(t)
+		return scalertest.Queue{
+			Keys: d.keys("SELECT count(*) FROM "+table, patient, link),
+			Add:  func(t *testing.T, n int) { d.insert(t, table, slices.Repeat([]int{1}, n)...) },
+		}
+	}
+	locked := d.newTable(t)
+	t.Cleanup(d.lockTable(t, locked))
 	scalertest.Run(t, scalertest.Harness{
-		Scaler: d.scaler,
-		NewQueue: func(t *testing.T) scalertest.Queue {
-			table := d.newTable(t)
-			return scalertest.Queue{
-				Keys: d.keys("SELECT count(*) FROM "+table, patient),
-				Add:  func(t *testing.T, n int) { d.insert(t, table, slices.Repeat([]int{1}, n)...) },
-			}
+		Scaler:   d.scaler,
+		NewQueue: func(t *testing.T) scalertest.Queue { return newQueue(t, nil) },
+		Distant: func(t *testing.T, relay func(string) string) scalertest.Queue {
+			return newQueue(t, d.through(relay(d.addr())))
 		},
+		Slow:     func(*testing.T) keys { return d.keys("SELECT count(*) FROM " + locked + " -- " + rand.Text()) },
+		Flood:    func(t *testing.T) keys { return d.keys(d.huge(t), patient) },
 		Missing:  func(*testing.T) keys { return d.keys("SELECT count(*) FROM missing", patient) },
 		At:       d.at,
 		BadLogin: func(*testing.T) keys { return d.keys("SELECT 1", patient, keys{"password": "not-the-password"}) },
 	})
+}
+
+// huge returns a query for a million rows of 10 kB.
+func (d *database) huge(t *testing.T) string {
+	table := d.newTable(t)
+	d.exec(t, "INSERT INTO %s VALUES (1)"+strings.Repeat(", (1)", 999), table)
+	return fmt.Sprintf("SELECT repeat('1', 10000) FROM %s a, %[1]s b", table)
 }
 
 func (d *database) wantValue(t *testing.T, want float64, query string, replaced ...keys) {
@@ -56,6 +72,8 @@ func results(t *testing.T, d *database) {
 	d.wantError(t, "2 columns", "SELECT 1, 2")
 	d.wantError(t, "-5", "SELECT -5")
 	d.wantError(t, "not a number", "SELECT 'many'")
+	d.wantError(t, "over the limit of 1 MiB", "SELECT repeat('1', 2000000)")
+	d.wantError(t, "over the limit of 1 MiB", d.huge(t))
 }
 
 // readOnly uses a login that may write.
@@ -87,10 +105,5 @@ func deadline(t *testing.T, d *database) {
 		}
 		return nil
 	})
-	harness.Eventually(t, "the query to end", func() error {
-		if n := d.count(t, d.running, "sleeper"); n > 0 {
-			return fmt.Errorf("%d still run", n)
-		}
-		return nil
-	})
+	d.awaitNoQuery(t, "sleeper")
 }

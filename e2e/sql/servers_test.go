@@ -5,8 +5,9 @@ import (
 	"database/sql"
 	"fmt"
 	"maps"
-	"net"
+	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	_ "github.com/go-sql-driver/mysql"
@@ -28,6 +29,8 @@ type database struct {
 	admin  *sql.DB
 	ca     *harness.CA
 	port   string
+	// client calls our server.
+	client *harness.Client
 
 	userKey, targetKey string
 	// sleep is a query that takes %v seconds and returns 0.
@@ -36,6 +39,10 @@ type database struct {
 	newUser []string
 	// sessions counts the connections of the user %s, and running those in a query.
 	sessions, running string
+	// limit allows the user %s %d connections.
+	limit string
+	// lock, in a transaction, keeps all readers from the table %s.
+	lock, unlock string
 }
 
 func startPostgreSQL(t *testing.T) *database {
@@ -46,32 +53,68 @@ func startPostgreSQL(t *testing.T) *database {
 		sleep:    "SELECT 0 FROM pg_sleep(%v)",
 		newUser:  []string{newPostgreSQLUser},
 		sessions: "SELECT count(*) FROM pg_stat_activity WHERE usename = '%s'",
+		limit:    "ALTER USER %s CONNECTION LIMIT %d",
+		lock:     "LOCK TABLE %s", unlock: "ROLLBACK",
 	}
 	d.running = d.sessions + " AND state = 'active'"
 	return d
 }
 
 func startMySQL(t *testing.T) *database {
-	mysqld := filepath.Join(harness.CondaUnprivileged(t, "mysql-server=9.6.0"), "bin", "mysqld")
+	version := "mysql-server=9.6.0"
+	if harness.Oldest() {
+		version = "mysql=5.7.20"
+	}
+	mysqld := harness.Command{
+		Path: filepath.Join(harness.CondaUnprivileged(t, version), "bin", "mysqld"), Unprivileged: true,
+		Args: []string{"--no-defaults", "--loose-mysqlx=OFF", "--loose-innodb-redo-log-capacity=8M"},
+	}
+	return startMySQLKind(t, mysqld, func(command *harness.Command) {
+		command.Args = append(command.Args, "--initialize-insecure")
+	})
+}
+
+func startMariaDB(t *testing.T) *database {
+	root, env := harness.Debian(t, "mariadb-server-core=1:10.11.*", "libaio1", "liburing2", "libnuma1")
+	mariadbd := harness.Command{
+		Path: filepath.Join(root, "usr", "sbin", "mariadbd"), Env: env, Unprivileged: true,
+		Args: []string{"--no-defaults", "--basedir=" + root + "/usr", "--innodb-log-file-size=8M", "--innodb-use-native-aio=0"},
+	}
+	return startMySQLKind(t, mariadbd, func(command *harness.Command) {
+		command.Args = append(command.Args, "--bootstrap")
+		command.Stdin = "CREATE DATABASE mysql;\nUSE mysql;\nSET @auth_root_socket = NULL;\n"
+		for _, name := range []string{"mysql_system_tables.sql", "mysql_system_tables_data.sql"} {
+			script, err := os.ReadFile(filepath.Join(root, "usr", "share", "mysql", name))
+			require.NoError(t, err)
+			command.Stdin += string(script)
+		}
+	})
+}
+
+// startMySQLKind starts a server, after the run that initialize turns into the making of its data.
+func startMySQLKind(t *testing.T, server harness.Command, initialize func(*harness.Command)) *database {
 	d := &database{
 		scaler: mysql.Scalers()[0], ca: harness.NewCA(t), port: fmt.Sprint(harness.Port(t)),
 		userKey: "username", targetKey: "queryValue",
 		sleep:    "SELECT SLEEP(%v)",
 		newUser:  []string{"CREATE USER %s IDENTIFIED BY '" + Password + "'", "GRANT ALL ON jobs.* TO %s"},
-		sessions: "SELECT count(*) FROM performance_schema.processlist WHERE user = '%s'",
+		limit:    "ALTER USER %s WITH MAX_USER_CONNECTIONS %d",
+		sessions: "SELECT count(*) FROM information_schema.processlist WHERE user = '%s'",
+		lock:     "LOCK TABLES %s WRITE", unlock: "UNLOCK TABLES",
 	}
 	d.running = d.sessions + " AND command = 'Query'"
 	cert := d.ca.Issue(t, "mysql")
 	dir := harness.UnprivilegedDir(t, map[string]string{"ca.crt": d.ca.CertPEM, "tls.crt": cert.CertPEM, "tls.key": cert.KeyPEM})
-	common := []string{"--no-defaults", "--datadir=" + dir + "/data", "--innodb-flush-method=nosync", "--innodb-redo-log-capacity=8M", "--skip-log-bin"}
-	harness.Run(t, harness.Command{Path: mysqld, Unprivileged: true, Args: append(common, "--initialize-insecure")})
-	d.Process = harness.Start(t, harness.Command{
-		Path: mysqld, Unprivileged: true,
-		Args: append(common, "--bind-address=127.0.0.1", "--port="+d.port, "--socket="+dir+"/socket", "--mysqlx=OFF",
-			"--ssl-ca="+dir+"/ca.crt", "--ssl-cert="+dir+"/tls.crt", "--ssl-key="+dir+"/tls.key"),
-	})
-	d.admin = openAdmin(t, d.Process, "mysql", "root@tcp(127.0.0.1:"+d.port+")/")
-	d.exec(t, "CREATE DATABASE jobs")
+	harness.Run(t, harness.Command{Path: "mkdir", Args: []string{dir + "/data"}, Unprivileged: true})
+	server.Args = slices.Concat(server.Args, []string{"--datadir=" + dir + "/data", "--innodb-flush-method=nosync", "--skip-log-bin"})
+	first := server
+	first.Args = slices.Clone(server.Args)
+	initialize(&first)
+	harness.Run(t, first)
+	server.Args = append(server.Args, "--bind-address=127.0.0.1", "--port="+d.port, "--socket="+dir+"/socket", "--max-connections=250",
+		"--ssl-ca="+dir+"/ca.crt", "--ssl-cert="+dir+"/tls.crt", "--ssl-key="+dir+"/tls.key")
+	d.Process = harness.Start(t, server)
+	mustExec(t, openAdmin(t, d.Process, "mysql", "root@tcp(127.0.0.1:"+d.port+")/"), "CREATE DATABASE jobs")
 	d.admin = openAdmin(t, d.Process, "mysql", "root@tcp(127.0.0.1:"+d.port+")/jobs")
 	d.addUser(t, "app")
 	return d
@@ -119,8 +162,7 @@ func (d *database) keys(query string, replaced ...keys) keys {
 }
 
 func (d *database) at(address string) keys {
-	_, port, _ := net.SplitHostPort(address)
-	return d.keys("SELECT 1", keys{"port": port})
+	return d.keys("SELECT 1", keys{"port": portOf(address)})
 }
 
 // probe is patient, so that only the tests of deadlines meet one on a busy machine.

@@ -1,17 +1,30 @@
 package sql
 
 import (
-	"fmt"
 	"maps"
+	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/backlog-scaler/backlog-scaler/e2e/harness"
 )
 
-type scenarios = map[string]func(*testing.T, *database)
+type (
+	scenario  = func(*testing.T, *database)
+	scenarios map[string]scenario
+)
+
+// run runs the scenarios side by side, whatever -parallel says, as they mostly wait.
+func (all scenarios) run(t *testing.T, d *database) {
+	var running sync.WaitGroup
+	for name, scenario := range all {
+		running.Go(func() { t.Run(name, func(t *testing.T) { scenario(t, d) }) })
+	}
+	running.Wait()
+}
 
 func TestSQL(t *testing.T) {
 	server, cluster := harness.Serve(t), harness.StartCluster(t)
@@ -19,26 +32,37 @@ func TestSQL(t *testing.T) {
 		start func(*testing.T) *database
 		own   scenarios
 	}{
-		"PostgreSQL": {startPostgreSQL, scenarios{"own": postgresOwn, "TLS": postgresTLS, "Airflow": airflow}},
-		"MySQL":      {startMySQL, scenarios{"own": mysqlOwn, "TLS": mysqlTLS}},
+		"PostgreSQL": {startPostgreSQL, scenarios{
+			"own": postgresOwn, "TLS": postgresTLS, "Airflow": airflow, "settings": settingsDoNotLast,
+			"silent host": silentHost, "six seconds": sixSeconds,
+			"150 at 500ms":               distant(150, 500*time.Millisecond, 0),
+			"PgBouncer statement mode":   pgBouncer("statement"),
+			"PgBouncer transaction mode": pgBouncer("transaction"),
+			"PgBouncer refusals":         pgBouncerRefusals,
+		}},
+		"MySQL": {startMySQL, scenarios{
+			"own": mysqlOwn, "TLS": mysqlTLS, "stopped waits": stoppedWaits, "six seconds": sixSeconds,
+			"150 at 500ms in turn": distant(150, 500*time.Millisecond, harness.PollInterval),
+			"30 at 500ms":          distant(30, 500*time.Millisecond, 0),
+		}},
+		"MariaDB": {startMariaDB, scenarios{"own": mysqlOwn, "TLS": mysqlTLS, "stopped waits": stoppedWaits}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			d := kind.start(t)
+			d.client = harness.Dial(t, server.Addr)
 			all := scenarios{
-				"conformance": conformance, "results": results, "read only": readOnly, "deadline": deadline,
-				"one pool": func(t *testing.T, d *database) { onePool(t, d, server) },
-				"KEDA":     func(t *testing.T, d *database) { throughKEDA(t, d, server, cluster) },
+				"conformance": conformance, "results": results, "read only": readOnly, "deadline": deadline, "one pool": onePool,
+				"connection limit": connectionLimit,
+			}
+			if name != "MariaDB" || harness.Oldest() { // MySQL has the same client, and make e2e is short of time
+				all["locked table"] = lockedTable
+				all["150 at 150ms"] = distant(150, 150*time.Millisecond, 0)
+				all["30 at 400ms"] = distant(30, 400*time.Millisecond, 0)
+				all["KEDA"] = func(t *testing.T, d *database) { throughKEDA(t, d, server, cluster) }
 			}
 			maps.Copy(all, kind.own)
-			t.Run("running", func(t *testing.T) {
-				for name, scenario := range all {
-					t.Run(name, func(t *testing.T) {
-						t.Parallel()
-						scenario(t, d)
-					})
-				}
-			})
+			all.run(t, d)
 			t.Run("restart", func(t *testing.T) { restart(t, d) })
 		})
 	}
@@ -59,17 +83,13 @@ func throughKEDA(t *testing.T, d *database, server *harness.Server, cluster *har
 	workload.WaitReplicas(t, 0)
 }
 
-func onePool(t *testing.T, d *database, server *harness.Server) {
-	client, user := harness.Dial(t, server.Addr), d.addUser(t, "pooled")
-	user["scalerType"] = d.scaler.Type()
-	t.Run("50 triggers", func(t *testing.T) {
-		for i := range 50 {
-			t.Run(fmt.Sprint(i), func(t *testing.T) {
-				t.Parallel()
-				client.AwaitValue(t, harness.Ref(fmt.Sprint("pooled-", i), d.keys(fmt.Sprint("SELECT ", i), user)), float64(i))
-			})
-		}
-	})
+// onePool shows that triggers which take turns need one connection.
+func onePool(t *testing.T, d *database) {
+	table := d.newTable(t)
+	d.insert(t, table, 1)
+	for _, ref := range d.triggers(table, 50, d.addUser(t, "pooled")) {
+		d.client.AwaitValue(t, ref, 1)
+	}
 	require.Contains(t, []int{1, 2, 3, 4}, d.count(t, d.sessions, "pooled"))
 }
 
