@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"sync"
 
 	"github.com/backlog-scaler/backlog-scaler/internal/kube"
 	"github.com/backlog-scaler/backlog-scaler/internal/sentinel"
@@ -43,7 +44,13 @@ func (c Config) bindSentinel(log *slog.Logger) (net.Listener, error) {
 
 // newSentinel answers 0 to every sentinel if workloads is nil.
 func newSentinel(workloads *kube.Workloads, log *slog.Logger) *http.Server {
-	answer := func(string) sentinel.Answer { return sentinel.Answer{} }
+	warn := sync.OnceFunc(func() {
+		log.Warn("sentinels are in use without --watch-replicas, so after an outage restart KEDA's operator, or HPAs may lack our metric")
+	})
+	answer := func(string) sentinel.Answer {
+		warn()
+		return sentinel.Answer{}
+	}
 	if workloads != nil {
 		answer = workloads.Sentinel
 	}
