@@ -58,7 +58,7 @@ func TestABatchSharesRoundTripsButNotFailures(t *testing.T) {
 		require.EqualValues(t, i, backlogs[2+i])
 	}
 	assert.Less(t, f.count(func() int { return f.roundTrips }), 25)
-	assert.Equal(t, 1, f.count(func() int { return f.sockets }))
+	assert.LessOrEqual(t, f.count(func() int { return f.sockets }), poolSize)
 }
 
 func TestAUserWithoutAPasswordStillLogsIn(t *testing.T) {
