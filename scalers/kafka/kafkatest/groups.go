@@ -124,7 +124,9 @@ func workerGroup(t *testing.T, c Cluster) {
 		if err != nil {
 			return err
 		}
-		join.MemberID = reply.MemberID
+		if join.MemberID = ""; reply.ErrorCode == kerr.MemberIDRequired.Code {
+			join.MemberID = reply.MemberID
+		}
 		return kerr.ErrorForCode(reply.ErrorCode)
 	})
 	require.ErrorContains(t, f.Probe().AwaitError("is not a consumer group"), `"connect"`)
