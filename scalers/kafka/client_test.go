@@ -224,13 +224,13 @@ func TestCompactedOffsetsAreAnUpperBoundUntilFetched(t *testing.T) {
 	p := f.Probe()
 	p.AwaitBacklog(0)
 	producer := c.Client(t)
-	for i := range 1000 {
+	for i := range 1001 { // more than is ever searched at once
 		// The first record keeps a key to itself: kfake would move the log's start past it, and Kafka does not.
 		record := &kgo.Record{Topic: f.Topic, Key: []byte{byte(min(i, 1+i%9))}, Value: []byte("state")}
 		require.NoError(t, producer.ProduceSync(t.Context(), record).FirstErr())
 	}
 	c.Brokers.Compact()
-	assert.InDelta(t, 1000, p.Next().Sample.Backlog(), 0)
+	assert.InDelta(t, 1001, p.Next().Sample.Backlog(), 0)
 	// The newest batch is never compacted, so its key may be there twice.
 	p.Await(func(t assert.TestingT, a scalertest.Answer) { assert.InDelta(t, 10.5, a.Sample.Backlog(), 0.5) })
 }

@@ -6,6 +6,8 @@ import (
 	"reflect"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
 
 // A few bytes of a reply can decode to hundreds, and kmsg cannot be stopped once it
@@ -38,14 +40,16 @@ type cursor struct {
 
 var errMalformed = errors.New("the reply is malformed")
 
-// decodedSize returns the memory that reply.ReadFrom(body) would allocate.
+// decodedSize returns the memory that reply.ReadFrom(body) would allocate. It stops counting past scalers.MaxReplyBytes.
 func decodedSize(reply kmsg.Response, body []byte) (int, error) {
 	c := &cursor{rest: body, version: reply.GetVersion(), flexible: reply.IsFlexible()}
-	if layouts[kmsg.Key(reply.Key())].walk(c); c.broken {
+	if layouts[kmsg.Key(reply.Key())].walk(c); c.broken && c.size <= scalers.MaxReplyBytes {
 		return 0, errMalformed
 	}
 	return c.size, nil
 }
+
+func (c *cursor) done() bool { return c.broken || c.size > scalers.MaxReplyBytes }
 
 func (c *cursor) take(n int) []byte {
 	if n > len(c.rest) {
@@ -85,7 +89,7 @@ func (c *cursor) text() []byte { return c.take(c.length(2)) }
 
 // each calls f for each item of a list. An item takes at least a byte, so the reply's end stops it.
 func (c *cursor) each(f func()) {
-	for n := c.length(4); n > 0 && !c.broken; n-- {
+	for n := c.length(4); n > 0 && !c.done(); n-- {
 		f()
 	}
 }
@@ -117,7 +121,7 @@ func record(fields ...field) field {
 		if all(c); !c.flexible {
 			return
 		}
-		for n := c.varint(); n > 0 && !c.broken; n-- {
+		for n := c.varint(); n > 0 && !c.done(); n-- {
 			c.varint()
 			c.size += tagBytes + tagGrowth*len(c.take(c.varint()))
 		}

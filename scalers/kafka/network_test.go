@@ -1,6 +1,7 @@
 package kafka_test
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"sync/atomic"
@@ -95,9 +96,7 @@ func (costlyCommits) AppendTo(body []byte) []byte {
 	const topics = 8 << 20 / 5
 	body = append(body, 0, 0, 0, 0, 2, 1) // no throttle, and one group with no name
 	body = binary.AppendUvarint(body, topics+1)
-	for range topics {
-		body = append(body, 1, 1, 1, 9, 0)
-	}
+	body = append(body, bytes.Repeat([]byte{1, 1, 1, 9, 0}, topics)...)
 	return append(body, 0, 0, 0, 0)
 }
 

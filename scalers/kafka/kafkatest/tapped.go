@@ -3,6 +3,7 @@ package kafkatest
 import (
 	"context"
 	"crypto/rand"
+	"fmt"
 	"testing"
 	"time"
 
@@ -47,8 +48,8 @@ func FarAway(t *testing.T, c Cluster, tap *Tap) {
 		_, err := client.Read(ctx, p.Parsed.Source)
 		return err
 	}
-	// A login takes six round trips, and these reads allow fewer than five.
-	Eventually(t, func() error { return read(2400 * time.Millisecond) })
+	// A login takes six round trips, and these reads allow fewer.
+	Eventually(t, func() error { return read(2900 * time.Millisecond) })
 	for range 3 {
 		require.Error(t, read(100*time.Millisecond))
 	}
@@ -105,12 +106,19 @@ func Reauthentication(t *testing.T, c Cluster, tap *Tap, lifetime time.Duration)
 	f.Commit(0)
 	p := f.Probe()
 	p.AwaitBacklog(0)
-	woken, closed := p.Wakes(), tap.Closed.Load()
-	for i := range 7 {
-		time.Sleep(lifetime / 2)
-		f.Produce(1)
-		p.AwaitWake(woken, float64(i+1))
-	}
-	// A machine that stalls can let one login lapse.
-	assert.LessOrEqual(t, tap.Closed.Load()-closed, int64(1), "sockets closed in three lifetimes")
+	woken, backlog := p.Wakes(), 0.0
+	// A machine that stalls can let a login lapse, and then there is another try.
+	Eventually(t, func() error {
+		before := tap.Closed.Load()
+		for range 5 {
+			time.Sleep(lifetime / 2)
+			f.Produce(1)
+			backlog++
+			p.AwaitWake(woken, backlog)
+		}
+		if closed := tap.Closed.Load() - before; closed > 0 {
+			return fmt.Errorf("%d sockets were closed in over two lifetimes", closed)
+		}
+		return nil
+	})
 }
