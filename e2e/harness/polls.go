@@ -95,7 +95,7 @@ func (c *Client) AnswersBeside(t testing.TB, n Neighbours) {
 	Eventually(t, "the quick trigger to answer every poll", func() error {
 		attempt++
 		refs, slow := n.Round(attempt)
-		if err := Failures(t, "all quick", c.PollAll(t, refs, 1, time.Second, 0)); err != nil {
+		if err := Failures(t, "all quick", c.PollAll(t, refs, 1, interval, 0)); err != nil {
 			return err
 		}
 		time.Sleep(interval)
