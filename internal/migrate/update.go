@@ -64,6 +64,8 @@ func addSentinels(o object, list *yaml.Node, triggers []sentinel.Trigger, e *edi
 			err = errShared
 		case placeholder.MatchString(s.Metadata["url"]), isTemplate(follow(o.node, "metadata", "name")), isTemplate(follow(o.node, "metadata", "namespace")):
 			err = errTemplate
+		case !s.IsSentinel():
+			err = errors.New("scalerAddress: its host cannot be part of a URL")
 		}
 		items = append(items, sentinelPairs(s))
 		notes = append(notes, fmt.Sprintf("added the trigger %s, which an object with %s needs while the server is down", s.Name, guarded.Need()))

@@ -79,6 +79,7 @@ func TestAnObjectThatCannotGetItsSentinelIsLeftAlone(t *testing.T) {
 	for text, why := range map[string]string{
 		strings.Replace(scaledObjectWith(ourList), "triggers:", "triggers: &t", 1):       "anchor",
 		strings.Replace(scaledObjectWith(ourList), "scaler:9090", "scaler", 1):           "scalerAddress",
+		strings.Replace(scaledObjectWith(ourList), "scaler:", "a b:", 1):                 "scalerAddress",
 		strings.Replace(scaledObjectWith(ourList), "scaler:", "${HOST}:", 1):             "it is a template",
 		strings.Replace(scaledObjectWith(builtInList), "name: o", "name: {{ .N }}", 1):   "it is a template",
 		strings.Replace(scaledObjectWith(builtInList), "name: o", `name: "{{ .N }}"`, 1): "it is a template",
