@@ -33,7 +33,7 @@ func (s site) testMigratedStrategy(t *testing.T, strategy string) {
 		}
 		return nil
 	})
-	original.WaitCondition(t, "Active", "False")
+	original.WaitCondition(t, "Ready", "True") // not Active: KEDA can overwrite that from its only poll
 
 	sent := 0
 	oneJobEach := func(period time.Duration) {
@@ -45,7 +45,7 @@ func (s site) testMigratedStrategy(t *testing.T, strategy string) {
 			return nil
 		})
 	}
-	oneJobEach(3 * time.Second)
+	oneJobEach(5 * time.Second)
 
 	// The second poll comes while the first entries are in flight, and within a sample's usual life.
 	for i, entries := range []int{3, 2} {

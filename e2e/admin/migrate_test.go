@@ -41,7 +41,7 @@ func (s site) testMigratedObject(t *testing.T) {
 			Type:              "redis",
 			Metadata:          map[string]string{"address": s.broker.addr, "username": "migrated", "listName": "jobs", "listLength": "10", "unsafeSsl": "false"},
 			AuthenticationRef: map[string]string{"name": "login"},
-		}}})
+		}}, Spec: map[string]any{"fallback": map[string]any{"failureThreshold": 3, "replicas": 9}}})
 	}
 	original, migrated := deploy("original"), deploy("migrated")
 	both := func(replicas int) {
@@ -53,7 +53,10 @@ func (s site) testMigratedObject(t *testing.T) {
 	both(2)
 
 	s.migrateLive(t, "migrated", "scaledobject/migrated", "triggerauthentication/login")
-	migrated.HoldsReplicas(t, 2, 3*time.Second)
+	// A sentinel that KEDA could not read would soon bring the fallback.
+	assert.Equal(t, "external-push metrics-api",
+		s.cluster.Kubectl(t, "get", "--namespace", "migrated", "scaledobject/migrated", "--output=jsonpath={.spec.triggers[*].type}"))
+	migrated.HoldsReplicas(t, 2, 6*time.Second)
 	s.broker.push(t, "jobs", 30)
 	both(5)
 	s.broker.drain(t, "jobs")
