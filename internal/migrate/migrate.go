@@ -164,14 +164,13 @@ func (m migration) trigger(o object, node *yaml.Node, all *editor) (trigger, *Fi
 	finding := Finding{Line: node.Line}
 	edits := editor{text: all.text}
 	var err error
-	isExternal := t.Type == external || t.Type == externalPush
 	switch {
-	case isExternal && t.Metadata["scalerType"]+t.Metadata["scalerTypeFromEnv"] != "":
+	case t.Ours():
 		finding.Outcome = Updated
 		if finding.Details, err = m.update(o, node, t, &edits); finding.Details == nil && err == nil {
 			return t, nil
 		}
-	case isExternal, t.IsSentinel():
+	case t.Type == external, t.Type == externalPush, t.IsSentinel():
 		return t, nil
 	default:
 		finding.Outcome = Converted
