@@ -33,8 +33,6 @@ type slot struct {
 	values     map[string]string // the map that holds it
 	name       string            // its name there
 	candidates []string
-	// address says that it can imply TLS, which the errors about tls cannot name.
-	address bool
 	// pinned says that a caller up the search has chosen its value.
 	pinned bool
 }
@@ -95,7 +93,6 @@ func (s *search) findSlots(anyAuth bool) {
 	}
 	for _, at := range s.slots {
 		at.candidates = append(at.candidates, candidates(s.scaler.Type(), keys[at.key], seen)...)
-		at.address = addresses[s.scaler.Type()+"/"+at.key] != nil || at.key == "connectionString"
 		at.values[at.name] = at.candidates[0]
 	}
 }
@@ -145,9 +142,7 @@ func (s *search) behind(mistake error) []*slot {
 		return nil
 	}
 	keys := slices.Concat(about.Keys, about.Others)
-	return slices.DeleteFunc(slices.Clone(s.slots), func(at *slot) bool {
-		return !slices.Contains(keys, at.key) && (!at.address || !slices.Contains(keys, "tls"))
-	})
+	return slices.DeleteFunc(slices.Clone(s.slots), func(at *slot) bool { return !slices.Contains(keys, at.key) })
 }
 
 // refusal prefers the mistakes that involve no hidden value, as no stand-in colours their words.
