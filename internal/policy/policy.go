@@ -140,7 +140,10 @@ func (p *Policy) Observe(o Observation) Decision {
 			d.Active = d.Active || m.Measure == nil && o.Sample.Backlog() > m.Activation
 		}
 		if i == 0 && s.KeepAwake != "" {
-			d.Active, want.value = true, max(want.value, min(1, want.target))
+			// A ScaledJob that leaves out work in flight would start a job for this floor at every poll.
+			if d.Active = true; p.settings.CountsInFlight() {
+				want.value = max(want.value, min(1, want.target))
+			}
 			d.say("One replica stays awake: %s.", strings.TrimSuffix(s.KeepAwake, "."))
 		}
 		p.bound(&d, &want, s, advice)
