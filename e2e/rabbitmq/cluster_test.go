@@ -137,5 +137,6 @@ func TestCluster(t *testing.T) {
 		// Over AMQP alone, the broker reports such a queue as empty.
 		return !strings.HasPrefix(w.what, c[0].Name) || strings.Contains(w.what, "managementHost")
 	})
-	watch(t, survivors, 3*time.Second, fails)
+	watch(t, survivors, 5*time.Second, either) // a member that is left may still give the true count over AMQP
+	watch(t, survivors[:1], 0, fails)
 }

@@ -277,6 +277,10 @@ func (b *batch) fromStatistics(ctx context.Context, v view, name string) (readin
 	if err != nil || stats.mayOmit() {
 		return reading{}, errLeftOut
 	}
+	// A listing that did come leaves out a quorum queue only while it is between leaders.
+	if q := stats.queue(name); q != nil && q.Type == quorumType && v.late == nil {
+		return reading{}, cmp.Or(q.check(), errLeftOut)
+	}
 	return v.read(stats, name)
 }
 

@@ -70,24 +70,22 @@ func TestFiguresAreDoubtedAfterALeaderMoves(t *testing.T) {
 	f.set("q", 100, 0, ledBy("b"))
 	assert.InDelta(t, 100, probe.MustRead().Value, 0, "an empty queue's move fails nothing")
 
-	f.change(func() { f.leftOut["q"], f.statistics["q"] = true, object{"messages_ready": 200} })
+	f.change(func() { f.leftOut["q"] = true })
 	_, err = probe.Read()
-	require.ErrorIs(t, err, errNewLeader, "the statistics count it twice")
-
-	f.change(func() { clear(f.leftOut) })
-	probe.MustRead()
-	f.set("q", 0, 0, ledBy("b"))
-	assert.False(t, probe.MustRead().Active)
+	require.ErrorIs(t, err, errLeftOut)
 }
 
-func TestDoubtEnds(t *testing.T) {
+func TestHowLongDoubtLasts(t *testing.T) {
 	var h history
-	on := func(node string, ready float64, after time.Duration) error {
-		return h.admit(reading{queue: &queue{Type: quorumType, Node: lenient[string]{node}}, ready: ready, at: time.Unix(1e9, 0).Add(after)})
+	now := time.Now()
+	on := func(node string, ready float64, ago time.Duration, fromStats bool) error {
+		q := &queue{Type: quorumType, Leader: lenient[*string]{&node}}
+		return h.admit(reading{queue: q, ready: ready, at: now.Add(-ago), fromStats: fromStats})
 	}
-	require.NoError(t, on("a", 5, 0))
-	require.ErrorIs(t, on("b", 0, time.Second), errNewLeader)
-	require.NoError(t, on("b", 0, time.Second+firstReport))
+	require.NoError(t, on("a", 5, time.Minute, true))
+	require.ErrorIs(t, on("b", 0, time.Minute+time.Second, false), errNewLeader, "a listing that was held up")
+	require.ErrorIs(t, on("b", 10, time.Minute-firstReport, true), errNewLeader, "the statistics count the queue twice")
+	require.NoError(t, on("b", 0, time.Minute-firstReport, false))
 }
 
 func TestStatisticsStandInForABusyQueueOnlyToShowWork(t *testing.T) {

@@ -33,8 +33,8 @@ type past struct {
 	empty bool
 	// interrupted says that a read has failed since the last figure.
 	interrupted bool
-	// silentSince is when the queue was first seen to have moved or come back, until it has reported.
-	silentSince time.Time
+	// returned is when the queue was first seen after that, until it has shown messages.
+	returned time.Time
 }
 
 // admit takes in a reading, and returns an error if it may not be the queue's length.
@@ -49,22 +49,24 @@ func (h *history) admit(r reading) error {
 		p = &past{home: r.home(), interrupted: r.suspect}
 		h.queues[r.Name] = p
 	}
+	// A listing that was held up may come after newer figures, and be the first to show a change.
 	if r.at.After(p.seen) {
-		if p.home != r.home() {
-			p.moved = r.at
-		}
-		if p.interrupted || p.home != r.home() {
-			p.silentSince = r.at
-		}
-		p.seen, p.home, p.interrupted = r.at, r.home(), false
+		p.seen = r.at
 	}
+	if p.home != r.home() {
+		p.moved = p.seen
+	}
+	if p.interrupted {
+		p.returned = p.seen
+	}
+	p.home, p.interrupted = r.home(), false
 	empty := r.ready+r.unacked == 0
 	switch {
 	case r.Type != quorumType, empty && p.empty:
-	case r.fromStats && !p.settled(r.queue), empty && r.at.Sub(p.silentSince) < firstReport:
+	case r.fromStats && !p.settled(r.queue), empty && min(r.at.Sub(p.moved), r.at.Sub(p.returned)) < firstReport:
 		return errNewLeader
 	default:
-		p.silentSince = time.Time{}
+		p.returned = time.Time{}
 	}
 	p.empty = empty
 	return nil
