@@ -168,8 +168,9 @@ func (b *batch) fromListing(ctx context.Context, v *view) (err error) {
 func (b *batch) raceListing(ctx context.Context, s *source, v view) ([]reading, error) {
 	without, cancel := context.WithCancel(ctx)
 	defer cancel()
+	late := v.late
 	go func() {
-		if _, err := v.late.wait(without); err == nil {
+		if _, err := late.wait(without); err == nil {
 			cancel()
 		}
 	}()
@@ -180,7 +181,7 @@ func (b *batch) raceListing(ctx context.Context, s *source, v view) ([]reading, 
 	if err == nil && !unproven || errors.Is(err, errNotFound) || errors.Is(err, errStream) {
 		return readings, err
 	}
-	counts, lateErr := v.late.wait(ctx)
+	counts, lateErr := late.wait(ctx)
 	if lateErr != nil {
 		return nil, fmt.Errorf("listing the queues: %w", lateErr)
 	}

@@ -105,3 +105,19 @@ func TestStatisticsStandInForABusyQueueOnlyToShowWork(t *testing.T) {
 	_, err := f.read(t, "stuck-empty", keys{"timeout": "2s"})
 	require.ErrorContains(t, err, "deadline exceeded")
 }
+
+func TestALateListingIsUsedWhenNothingElseAnswers(t *testing.T) {
+	t.Parallel()
+	f := startFake(t)
+	f.set("q", 4, 0, ledBy("a"))
+	f.change(func() {
+		f.statistics["q"] = object{"messages_ready": nil}
+		f.intercept = func(_ http.ResponseWriter, r *http.Request) bool {
+			if asksForCounts(r) {
+				time.Sleep(2 * patience)
+			}
+			return false
+		}
+	})
+	assert.InDelta(t, 4, f.mustRead(t, "q", regex).Value, 0)
+}
