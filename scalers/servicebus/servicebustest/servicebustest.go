@@ -65,7 +65,11 @@ func New(t testing.TB) *Namespace {
 	ca := testcert.NewCA(t)
 	n := &Namespace{CA: ca.CertPEM, entities: map[string]Entity{}, pageSize: 100, afterPage: func() {}}
 	server := httptest.NewUnstartedServer(http.HandlerFunc(n.serve))
-	server.TLS = &tls.Config{Certificates: []tls.Certificate{ca.Issue(t, "namespace").Pair}}
+	// TLS 1.2 takes a round trip more than 1.3, and this curve takes little CPU, for tests with hundreds of handshakes.
+	server.TLS = &tls.Config{
+		Certificates: []tls.Certificate{ca.Issue(t, "namespace").Pair},
+		MaxVersion:   tls.VersionTLS12, CurvePreferences: []tls.CurveID{tls.CurveP256},
+	}
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()
 	t.Cleanup(server.Close)
