@@ -48,11 +48,11 @@ func (s site) testMigratedStrategy(t *testing.T, strategy string) {
 	oneJobEach(5 * time.Second)
 
 	// The second poll comes while the first entries are in flight, and within a sample's usual life.
-	for i, entries := range []int{3, 2} {
+	for _, entries := range []int{3, 2} {
 		sent += entries
 		for _, j := range both {
 			j.send(t, entries)
-			j.setPollingInterval(t, never+1+i)
+			j.poll(t)
 		}
 		harness.Eventually(t, "jobs to take the entries", func() error {
 			if before, after := original.taken.Load(), migrated.taken.Load(); min(before, after) < int64(sent) {
@@ -77,6 +77,7 @@ type longJobs struct {
 	site   site
 	stream string
 	taken  atomic.Int64
+	edits  int
 }
 
 func (s site) deployLongJobs(t *testing.T, strategy string) *longJobs {
@@ -121,6 +122,24 @@ func (j *longJobs) send(t *testing.T, entries int) {
 	for range entries {
 		require.NoError(t, j.site.broker.admin.XAdd(t.Context(), &redis.XAddArgs{Stream: j.stream, Values: []string{"work", "long"}}).Err())
 	}
+}
+
+// poll has KEDA poll once, and waits for the first new job. KEDA loses the poll after
+// an edit now and then, when its old loop closes the scalers that the new one is using.
+func (j *longJobs) poll(t *testing.T) {
+	before := j.started(t)
+	var edited time.Time
+	harness.Eventually(t, "a poll to start jobs", func() error {
+		if j.started(t) > before {
+			return nil
+		}
+		if time.Since(edited) > 15*time.Second {
+			j.edits++
+			j.setPollingInterval(t, never+j.edits)
+			edited = time.Now()
+		}
+		return fmt.Errorf("there are still %d", before)
+	})
 }
 
 func (j *longJobs) setPollingInterval(t *testing.T, seconds int) {
