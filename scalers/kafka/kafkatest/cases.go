@@ -136,20 +136,47 @@ func RunStates(t *testing.T, c Cluster) {
 	}
 }
 
+// A stock makes one test's fixtures of two partitions in batches that double. One
+// conformance case takes 300, and a topic made alone takes a third of a second.
+type stock struct {
+	mu       sync.Mutex
+	producer *kgo.Client
+	spare    []*Fixture
+	made     int
+}
+
+func (s *stock) take(t *testing.T, c Cluster) *Fixture {
+	const partitions, largestBatch = 2, 32
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.producer == nil {
+		s.producer = c.newProducer(t)
+	}
+	if len(s.spare) == 0 {
+		topics := make([]string, min(max(s.made, 1), largestBatch))
+		for i := range topics {
+			s.spare = append(s.spare, c.newFixture(t, s.producer, 0))
+			topics[i] = s.spare[i].Topic
+		}
+		s.made += len(topics)
+		s.spare[0].create(partitions, topics...)
+	}
+	f := s.spare[0]
+	s.spare = s.spare[1:]
+	return f
+}
+
 // Harness returns the conformance suite's view of the cluster.
 func (c Cluster) Harness() scalertest.Harness {
-	var producers sync.Map // one for each test, as one makes 300 queues
+	var stocks sync.Map // by test
 	return scalertest.Harness{
 		Scaler: kafka.Scalers()[0],
 		Pushes: true,
 		// A broker answers about all backlogs in one reply, so only a whole broker can be slow.
 		InOrder: true,
 		NewQueue: func(t *testing.T) scalertest.Queue {
-			producer, ok := producers.Load(t)
-			if !ok {
-				producer, _ = producers.LoadOrStore(t, c.newProducer(t))
-			}
-			f := c.newFixture(t, producer.(*kgo.Client), 2)
+			ours, _ := stocks.LoadOrStore(t, &stock{})
+			f := ours.(*stock).take(t, c)
 			f.Commit(0, 0)
 			return scalertest.Queue{Keys: f.Keys(), Add: func(_ *testing.T, n int) { f.Produce(n/2, n-n/2) }}
 		},

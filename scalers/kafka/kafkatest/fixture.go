@@ -77,12 +77,22 @@ func Eventually(t *testing.T, f func() error) {
 // Create makes the topic, and waits for its leaders.
 func (f *Fixture) Create(partitions int) {
 	f.t.Helper()
+	f.create(partitions, f.Topic)
+}
+
+func (f *Fixture) create(partitions int, topics ...string) {
+	f.t.Helper()
 	Eventually(f.t, func() error {
-		_, err := f.Admin.CreateTopic(f.t.Context(), int32(partitions), -1, nil, f.Topic)
-		if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
+		created, err := f.Admin.CreateTopics(f.t.Context(), int32(partitions), -1, nil, topics...)
+		for _, topic := range created {
+			if !errors.Is(topic.Err, kerr.TopicAlreadyExists) {
+				err = errors.Join(err, topic.Err)
+			}
+		}
+		if err != nil {
 			return err
 		}
-		ends, err := f.Admin.ListEndOffsets(f.t.Context(), f.Topic)
+		ends, err := f.Admin.ListEndOffsets(f.t.Context(), topics...)
 		return errors.Join(err, ends.Error())
 	})
 }
