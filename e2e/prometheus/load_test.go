@@ -63,7 +63,7 @@ func TestOneQuickQueryBesideSlowOnes(t *testing.T) {
 	harness.Dial(t, server.Addr).AnswersBeside(t, harness.Neighbours{
 		Round: func(attempt int) ([]*pb.ScaledObjectRef, func() func()) {
 			r.quickStore.Store(true)
-			refs := harness.Refs("slow", 200, func(i int) keys { return r.trigger(slowQuery(fmt.Sprint(attempt, "-", i)), nil) })
+			refs := harness.Refs("slow", 300, func(i int) keys { return r.trigger(slowQuery(fmt.Sprint(attempt, "-", i)), nil) })
 			return append(refs, harness.Ref("quick", r.trigger("vector(1)", nil))), func() func() {
 				r.quickStore.Store(false)
 				return func() { // a restart ends the reads that wait in our server

@@ -106,6 +106,9 @@ func TestPrometheus(t *testing.T) {
 		"conformance": conformance, "results": r.results, "warnings": r.warnings, "KEDA": r.throughKEDA,
 		"150 at 150ms": r.distant(150, 150*time.Millisecond), "30 at 500ms": r.distant(30, 500*time.Millisecond),
 	} {
+		if name == "KEDA" && harness.Oldest() { // the oldest KEDA has tests of its own
+			continue
+		}
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			scenario(t)

@@ -24,8 +24,11 @@ func (d *database) triggers(table string, n int, replaced ...keys) []*pb.ScaledO
 	})
 }
 
-// through returns the keys of a TLS link to address.
+// through returns the keys of a link to address, with TLS if the server has it.
 func (d *database) through(address string) keys {
+	if d.plain {
+		return keys{"port": portOf(address)}
+	}
 	return keys{"port": portOf(address), "tls": "enable", "ca": d.ca.CertPEM}
 }
 

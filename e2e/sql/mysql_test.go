@@ -23,7 +23,7 @@ func mysqlOwn(t *testing.T, d *database) {
 	d.insert(t, table, 1)
 	application := d.connString("parseTime=true&loc=Local&multiStatements=true&interpolateParams=true&charset=utf8mb4")
 	d.wantValue(t, 1, "SELECT count(*) FROM "+table, application)
-	d.wantError(t, "syntax", "SELECT 1; COMMIT; DELETE FROM "+table, application)
+	d.wantError(t, "Error 1064", "SELECT 1; COMMIT; DELETE FROM "+table, application)
 
 	d.exec(t, "CREATE FUNCTION take() RETURNS int MODIFIES SQL DATA BEGIN DELETE FROM %s; RETURN 1; END", table)
 	d.wantError(t, "READ ONLY", "SELECT take()")

@@ -29,6 +29,8 @@ type database struct {
 	admin  *sql.DB
 	ca     *harness.CA
 	port   string
+	// plain says that the server has no TLS.
+	plain bool
 	// client calls our server.
 	client *harness.Client
 
@@ -69,9 +71,11 @@ func startMySQL(t *testing.T) *database {
 		Path: filepath.Join(harness.CondaUnprivileged(t, version), "bin", "mysqld"), Unprivileged: true,
 		Args: []string{"--no-defaults", "--loose-mysqlx=OFF", "--loose-innodb-redo-log-capacity=8M"},
 	}
-	return startMySQLKind(t, mysqld, func(command *harness.Command) {
+	d := startMySQLKind(t, mysqld, func(command *harness.Command) {
 		command.Args = append(command.Args, "--initialize-insecure")
 	})
+	d.plain = harness.Oldest() // that build turns TLS off, given our certificates
+	return d
 }
 
 func startMariaDB(t *testing.T) *database {

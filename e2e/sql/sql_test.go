@@ -27,7 +27,11 @@ func (all scenarios) run(t *testing.T, d *database) {
 }
 
 func TestSQL(t *testing.T) {
-	server, cluster := harness.Serve(t), harness.StartCluster(t)
+	server := harness.Serve(t)
+	var cluster *harness.Cluster
+	if !harness.Oldest() { // the oldest KEDA has tests of its own
+		cluster = harness.StartCluster(t)
+	}
 	for name, kind := range map[string]struct {
 		start func(*testing.T) *database
 		own   scenarios
@@ -59,9 +63,14 @@ func TestSQL(t *testing.T) {
 				all["locked table"] = lockedTable
 				all["150 at 150ms"] = distant(150, 150*time.Millisecond, 0)
 				all["30 at 400ms"] = distant(30, 400*time.Millisecond, 0)
+			}
+			if name != "MariaDB" && cluster != nil {
 				all["KEDA"] = func(t *testing.T, d *database) { throughKEDA(t, d, server, cluster) }
 			}
 			maps.Copy(all, kind.own)
+			if d.plain {
+				delete(all, "TLS")
+			}
 			all.run(t, d)
 			t.Run("restart", func(t *testing.T) { restart(t, d) })
 		})

@@ -11,7 +11,7 @@ const (
 	Distant = 20 * time.Millisecond
 	// pipelineTime bounds the time slices that are sent together, and so how long one
 	// query can wait behind the others.
-	pipelineTime = 400 * time.Millisecond
+	pipelineTime = time.Second
 )
 
 // A job is one read that waits for a connection.
