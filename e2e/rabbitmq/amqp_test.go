@@ -89,7 +89,7 @@ func managementBesideAMQP(t *testing.T, b *Broker) {
 
 	b.Call(t, http.MethodPut, "users/untagged", keys{"password": "secret", "tags": ""})
 	b.Call(t, http.MethodPut, "permissions/"+v.Name+"/untagged", keys{"configure": ".*", "write": "", "read": ""})
-	for text, k := range map[string]keys{"managementHost is none": {"managementHost": "none"}, "HTTP 401": {"username": "untagged", "password": "secret"}} {
+	for text, k := range map[string]keys{"managementHost turns it off": {"managementHost": "none"}, "HTTP 401": {"username": "untagged", "password": "secret"}} {
 		k["host"], k["queueName"] = v.AMQP, "classic"
 		answer := awaitNote(t, k, text)
 		assert.InDelta(t, 3, answer.Value, 0)

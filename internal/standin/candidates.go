@@ -27,7 +27,7 @@ var webAddresses = []string{"https://" + host, "http://" + host}
 var addresses = map[string][]string{
 	"rabbitmq/host":                        slices.Concat(webAddresses, []string{"amqps://" + host, "amqp://" + host}),
 	"rabbitmq/amqpHost":                    {"amqps://" + host, "amqp://" + host},
-	"rabbitmq/managementHost":              append([]string{"auto"}, webAddresses...),
+	"rabbitmq/managementHost":              append([]string{"none"}, webAddresses...),
 	"nats-jetstream/natsServers":           {"tls://" + host, host},
 	"prometheus/serverAddress":             webAddresses,
 	"solace-event-queue/solaceSempBaseURL": webAddresses,

@@ -24,7 +24,7 @@ const (
 	election, slowElection = 5 * time.Second, 10 * time.Second
 )
 
-var errManagementOff = errors.New("managementHost is none")
+var errManagementOff = errors.New("managementHost turns it off")
 
 // An amqpClient reads ready messages over AMQP, and adds what the management API tells
 // where there is one: unacknowledged messages, and the queue's type and health.

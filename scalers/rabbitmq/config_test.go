@@ -98,7 +98,7 @@ func TestMistakes(t *testing.T) {
 		{keys{"host": "amqp://h", "amqpHost": "amqp://h"}, "amqpHost: is an amqp"},
 		{keys{"amqpHost": "amqp://h/other"}, "another virtual host"},
 		{keys{"managementHost": "http://u:hunter2@h"}, "beside an amqp"},
-		{keys{"host": "amqp://h", "managementHost": "hunter2"}, "is not auto or none"},
+		{keys{"host": "amqp://h", "managementHost": "hunter2"}, "nor a URL"},
 		{keys{"host": "amqp://h/a", "managementHost": "http://h/b"}, "another virtual host"},
 		{keys{"host": "amqps://u:hunter2@h", "managementHost": "http://h"}, "without TLS"},
 		{keys{"password": "hunter2"}, "give both or neither"},

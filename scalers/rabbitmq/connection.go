@@ -97,7 +97,7 @@ func (c connection) route() (route, error) {
 
 func (r *route) addManagement(text scalers.Secret) error {
 	switch text {
-	case "", managementAuto:
+	case "":
 		return nil
 	case managementNone:
 		r.readyOnly = true
@@ -106,7 +106,7 @@ func (r *route) addManagement(text scalers.Secret) error {
 	at, err := parseAddress(text)
 	switch {
 	case err != nil:
-		return scalers.KeyErrorf("managementHost", "is not auto or none, and %w", err)
+		return scalers.KeyErrorf("managementHost", "is neither none nor a URL: it %w", err)
 	case !at.isHTTP() || r.isHTTP():
 		return scalers.KeyErrorf("managementHost", "is an http or https URL, beside an amqp or amqps host").Also("host")
 	case at.vhost != "/" && at.vhost != r.vhost:

@@ -15,8 +15,8 @@ import (
 	"github.com/backlog-scaler/backlog-scaler/scalers/internal/hedge"
 )
 
-// The values of managementHost that are not URLs.
-const managementAuto, managementNone = "auto", "none"
+// managementNone, as managementHost, leaves the management API alone.
+const managementNone = "none"
 
 // managementOffset is how far above an AMQP port its management port is by convention.
 const managementOffset = 10000
