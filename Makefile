@@ -4,6 +4,8 @@ LINT_DIR := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/backlog-scaler/$(subst $() ,_
 MODULES := . examples/plugin e2e
 # The packages of e2e. The slowest goes first, so that the others run beside it.
 E2E ?= ./rabbitmq ./...
+# The packages of e2e that compat runs on the oldest versions in docs/versions.md.
+COMPAT ?= ./rabbitmq ./kafka ./nats ./redis ./sql ./prometheus ./keda ./admin
 # BENCH picks benchmarks, and ROW rows of bench-cache. SOAK is the soak's length.
 BENCH ?= .
 ROW ?= .
@@ -11,7 +13,7 @@ SOAK ?= 30m
 
 export BACKLOG_SCALER_BINARY := $(CURDIR)/bin/backlog-scaler
 
-.PHONY: build test demo e2e bench bench-cache soak lint vet proto
+.PHONY: build test demo e2e compat bench bench-cache soak lint vet proto
 
 build:
 	go build -o bin/backlog-scaler ./cmd/backlog-scaler
@@ -26,6 +28,9 @@ demo:
 e2e: build
 	cd e2e && go test -count=1 -p 2 -parallel 32 -timeout 40m $(E2E)
 
+compat: build
+	cd e2e && BACKLOG_SCALER_COMPAT=oldest go test -count=1 -p 2 -parallel 32 -timeout 60m $(COMPAT)
+
 bench: build
 	TRACES='$(abspath $(TRACES))' go test -v -run '^$$' -bench '$(BENCH)' -benchtime 1x ./internal/simulate
 	cd e2e && go test -v -p 1 -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 60m ./bench ./hosted
@@ -39,6 +44,7 @@ soak: build
 lint: $(LINT_DIR)
 	$(LINT_DIR)/bin/buf lint
 	for module in $(MODULES); do (cd $$module && $(LINT_DIR)/bin/golangci-lint run ./...) || exit; done
+	e2e/redis/lint.sh
 
 vet:
 	for module in $(MODULES); do (cd $$module && go vet ./...) || exit; done

@@ -108,9 +108,9 @@ func examples(t *testing.T) []example {
 // namedKeys returns the keys of a named connection that the documents declare, or nil.
 func namedKeys(documents []any, name string) map[string]string {
 	for _, config := range mappingsWith("connections", documents) {
-		for _, declaration := range mappingsWith("keys", config["connections"].(map[string]any)[name]) {
+		if found := mappingsWith("keys", config["connections"].(map[string]any)[name]); len(found) > 0 {
 			keys := map[string]string{}
-			for key, value := range declaration["keys"].(map[string]any) {
+			for key, value := range found[0]["keys"].(map[string]any) {
 				switch value := value.(type) {
 				case map[string]any: // a file or a variable
 					keys[key] = standin.Hidden

@@ -47,7 +47,9 @@ func (s *source) chooseTopics(c commits, m members, now time.Time) (names, notes
 		s.uses = map[string]topicUse{}
 	}
 	for _, name := range committed {
-		s.uses[name] = s.uses[name]
+		if _, known := s.uses[name]; !known {
+			s.uses[name] = topicUse{}
+		}
 	}
 	for _, name := range m.topics {
 		s.uses[name] = topicUse{subscribed: true, deniedUntil: s.uses[name].deniedUntil}

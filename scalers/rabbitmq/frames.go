@@ -119,7 +119,8 @@ func skipFields(data []byte, layout string) (rest []byte, fits bool) {
 
 // holdsValues reports whether data is whole typed values, each after a name of the given layout.
 func holdsValues(data []byte, name string) bool {
-	for fits := true; len(data) > 0; {
+	for len(data) > 0 {
+		var fits bool
 		if data, fits = skipFields(data, name); !fits || len(data) == 0 {
 			return false
 		}

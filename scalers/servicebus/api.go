@@ -34,7 +34,7 @@ var errIntercepted = errors.New("the reply was taken from the SDK")
 type intercept struct{}
 
 func (intercept) Do(request *policy.Request) (*http.Response, error) {
-	reply, err := request.Next() //nolint:bodyclose // the SDK has read and closed it
+	reply, err := request.Next()
 	if err != nil {
 		return nil, err
 	}
