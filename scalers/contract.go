@@ -81,6 +81,14 @@ type Notifier interface {
 	Notify(source Source, wake func()) (stop func(), err error)
 }
 
+// A Pusher is a Notifier whose push can fail after it has begun.
+type Pusher interface {
+	// Push is Notify, and calls lost, which does not block, if wakes may no longer come.
+	// The server then calls stop, polls the source, and calls Push again: soon at first, and
+	// up to a minute later if it keeps failing or the error is an ErrNoPush.
+	Push(source Source, wake func(), lost func(error)) (stop func(), err error)
+}
+
 // A Trigger is what a plugin makes of one trigger's keys.
 type Trigger struct {
 	Source Source
@@ -91,21 +99,20 @@ type Trigger struct {
 	// Where they do not, NoRatesReason may tell the user why.
 	Rates         bool
 	NoRatesReason string
+	// RateLimits says that samples may carry Floors or Caps, for which the server measures the replicas.
+	RateLimits bool
 
 	// MaxAge is how long a sample serves as an answer. Zero means 5 s.
 	MaxAge time.Duration
 	// Timeout bounds one read. Zero means 4 s.
 	Timeout time.Duration
-	// IdlePoll is how often an idle, streamed source is read where no Notifier
+	// IdlePoll is how often an idle, streamed source is read where no push
 	// covers it. Zero means about once a second.
 	IdlePoll time.Duration
 	// OnDemand reads the source only when KEDA asks and the sample is past MaxAge,
 	// so never more often than a built-in scaler. It suits reads that are billed,
 	// throttled or costly. The user's sampleInterval key turns polling back on.
 	OnDemand bool
-
-	// Cache says how to act on Sample.Cache.
-	Cache CachePolicy
 }
 
 // A Metric is one figure that KEDA scales on.
@@ -134,4 +141,15 @@ func ReadOne(ctx context.Context, b Batcher, source Source) (Sample, error) {
 	sample, err := Sample{}, ErrNoResult
 	b.ReadBatch(ctx, []Source{source}, func(_ int, s Sample, e error) { sample, err = s, e })
 	return sample, err
+}
+
+// StartPush calls the client's Push or Notify, or returns ErrNoPush if it has neither.
+func StartPush(client Client, source Source, wake func(), lost func(error)) (stop func(), err error) {
+	switch client := client.(type) {
+	case Pusher:
+		return client.Push(source, wake, lost)
+	case Notifier:
+		return client.Notify(source, wake)
+	}
+	return nil, ErrNoPush
 }

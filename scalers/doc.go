@@ -7,7 +7,8 @@
 //   - a [Client] reads a [Sample] of the trigger's [Source].
 //
 // [New] joins them into a [Scaler]. The server adds sharing, deadlines, back-off,
-// push, policy and metrics. [Batcher] and [Notifier] are optional extras.
+// push, policy and metrics. [Batcher], [Notifier] and [Pusher] are optional extras,
+// and package kit has helpers and logins.
 //
 // # Keys
 //
@@ -22,6 +23,7 @@
 //	enum:"a,b"           the allowed values, of a string or of each list item
 //	min:"0" max:"1"      inclusive bounds of a number or duration
 //	above:"0"            an exclusive lower bound
+//	example:"a|b"        valid values, where plain text would not be one, for migrate
 //	refuse:"reason"      a key that cannot be honoured; the field's type is struct{}
 //
 // A field is a string, [Secret], bool, integer, float64, time.Duration, []string,

@@ -17,6 +17,8 @@ var (
 	// ErrDisconnected means that the client cannot recover by itself. The server
 	// closes it and connects again.
 	ErrDisconnected = errors.New("connection lost")
+	// ErrNoPush means that push cannot work for a source, as when a permission is missing.
+	ErrNoPush = errors.New("push is not available")
 	// ErrNoResult is the result of a source that a Batcher left out.
 	ErrNoResult = errors.New("the scaler gave no result")
 )
@@ -54,4 +56,10 @@ func Guard(f func() error) (err error) {
 		}
 	}()
 	return f()
+}
+
+// Guarded is Guard for a function with a result.
+func Guarded[T any](f func() (T, error)) (value T, err error) {
+	err = Guard(func() error { value, err = f(); return err })
+	return value, err
 }

@@ -17,11 +17,28 @@ import (
 // It follows no redirect, which could carry a login elsewhere, and reads each body
 // as a Reply. It offers HTTP/2 if config.NextProtos has "h2". Release it with
 // CloseIdleConnections.
-func NewHTTPClient(config *tls.Config) *http.Client {
+func NewHTTPClient(config *tls.Config) *http.Client { return HTTPOptions{}.Client(config) }
+
+// HTTPOptions are departures from NewHTTPClient.
+type HTTPOptions struct {
+	// MaxReplyBytes, above 0, refuses a body far larger than the service ever sends, before an SDK decodes it.
+	MaxReplyBytes int
+	// Direct passes by the proxy, as for a second port of a broker that is dialled directly.
+	// Rare keeps no socket open between requests.
+	Direct, Rare bool
+}
+
+// Client is NewHTTPClient with the options.
+func (o HTTPOptions) Client(config *tls.Config) *http.Client {
+	proxy := newGuardedProxy().forRequest
+	if o.Direct {
+		proxy = nil
+	}
 	return &http.Client{
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-		Transport: boundedTransport{&http.Transport{
-			Proxy:               newGuardedProxy().forRequest,
+		Transport: boundedTransport{o.MaxReplyBytes, &http.Transport{
+			Proxy:               proxy,
+			DisableKeepAlives:   o.Rare,
 			DialContext:         Dial,
 			TLSClientConfig:     config,
 			ForceAttemptHTTP2:   config != nil && slices.Contains(config.NextProtos, "h2"),
@@ -79,12 +96,15 @@ func RetryAfter(header http.Header) time.Duration {
 	return 0
 }
 
-type boundedTransport struct{ *http.Transport }
+type boundedTransport struct {
+	limit int
+	*http.Transport
+}
 
 func (t boundedTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	reply, err := t.Transport.RoundTrip(request)
 	if err == nil {
-		reply.Body = &boundedBody{body: reply.Body}
+		reply.Body = &boundedBody{body: reply.Body, limit: t.limit}
 	}
 	return reply, err
 }
@@ -92,12 +112,15 @@ func (t boundedTransport) RoundTrip(request *http.Request) (*http.Response, erro
 type boundedBody struct {
 	body  io.ReadCloser
 	share Reply
+	limit int
 }
 
 func (b *boundedBody) Read(p []byte) (int, error) {
 	n, err := b.body.Read(p)
 	if err := b.share.Grow(n); err != nil {
 		return 0, err
+	} else if b.limit > 0 && b.share.held.Load() > int64(b.limit) {
+		return 0, fmt.Errorf("the reply is over the limit of %d KiB", b.limit>>10)
 	}
 	return n, err
 }

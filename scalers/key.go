@@ -5,10 +5,31 @@ import (
 	"reflect"
 	"strings"
 	"sync"
+	"time"
 )
 
 // FromEnv ends the name of a key whose value KEDA took from the workload's environment.
 const FromEnv = "FromEnv"
+
+// A KeyType is the form of a key's value.
+type KeyType string
+
+// The forms. Text includes that of types with a parser of their own.
+const (
+	Text     KeyType = "text"
+	Boolean  KeyType = "boolean"
+	Integer  KeyType = "integer"
+	Number   KeyType = "number"
+	Duration KeyType = "duration"
+	List     KeyType = "list"
+	Map      KeyType = "map"
+)
+
+// keyTypes has a Go type for each form.
+var keyTypes = map[KeyType]reflect.Type{
+	Text: reflect.TypeFor[string](), Boolean: reflect.TypeFor[bool](), Integer: reflect.TypeFor[int](), Number: reflect.TypeFor[float64](),
+	Duration: reflect.TypeFor[time.Duration](), List: reflect.TypeFor[[]string](), Map: reflect.TypeFor[map[string]string](),
+}
 
 // A Key describes one key, as its struct tags declare it.
 type Key struct {
@@ -16,6 +37,9 @@ type Key struct {
 	Aliases []string
 	Default string
 	Enum    []string
+	Type    KeyType
+	// Examples are valid values, for migrate to try where it cannot see the real one.
+	Examples []string
 	// Refused, if set, is why the key cannot be honoured.
 	Refused  string
 	Required bool
@@ -55,14 +79,16 @@ func keysOf(t reflect.Type) []Key {
 func newKey(field reflect.StructField) Key {
 	name, options, _ := strings.Cut(field.Tag.Get("key"), ",")
 	key := Key{
-		Name:    name,
-		Aliases: splitList(field.Tag.Get("alias")),
-		Default: field.Tag.Get("default"),
-		Enum:    splitList(field.Tag.Get("enum")),
-		Refused: field.Tag.Get("refuse"),
-		Secret:  holdsSecret(field.Type),
-		index:   field.Index,
-		tag:     field.Tag,
+		Name:     name,
+		Aliases:  splitList(field.Tag.Get("alias")),
+		Default:  field.Tag.Get("default"),
+		Enum:     splitList(field.Tag.Get("enum")),
+		Refused:  field.Tag.Get("refuse"),
+		Secret:   holdsSecret(field.Type),
+		Type:     typeOf(field.Type),
+		Examples: strings.FieldsFunc(field.Tag.Get("example"), func(r rune) bool { return r == '|' }),
+		index:    field.Index,
+		tag:      field.Tag,
 	}
 	if name == "" || !field.IsExported() {
 		panic(fmt.Sprintf("scalers: field %s must be exported and name its key", field.Name))
@@ -80,6 +106,15 @@ func newKey(field reflect.StructField) Key {
 		}
 	}
 	return key
+}
+
+func typeOf(t reflect.Type) KeyType {
+	for form, plain := range keyTypes {
+		if t == plain || t == reflect.PointerTo(plain) || t.Kind() == reflect.Map && form == Map {
+			return form
+		}
+	}
+	return Text
 }
 
 func holdsSecret(t reflect.Type) bool {

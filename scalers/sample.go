@@ -45,6 +45,11 @@ type Sample struct {
 	EvenOver int
 	// KeepAwake, if set, is the reason why zero replicas would be unsafe.
 	KeepAwake string
+	// ExtraWork asks for replicas as Backlog does, for messages that cost more than others.
+	ExtraWork float64
+	// Floors and Caps bound the replicas by throughput. They need Trigger.RateLimits.
+	Floors []Floor
+	Caps   []Cap
 
 	// Partitions breaks the backlog down by partition, queue or state.
 	Partitions []Partition
@@ -52,8 +57,8 @@ type Sample struct {
 	Figures map[string]float64
 	// Notes are sentences for explain and the status page.
 	Notes []string
-	// Cache splits the backlog by where the broker would read it from.
-	Cache *Cache
+	// Findings are the values of the Details that the Scaler declares.
+	Findings []Finding
 }
 
 // Backlog is the work that replicas are asked for: waiting and in flight.
@@ -65,4 +70,24 @@ type Partition struct {
 	Backlog float64
 	// Note says why Backlog is not the plain count, if it is not.
 	Note string
+}
+
+// A Floor is a throughput that the consumers must reach, whatever the backlog. The
+// server divides it by one replica's rate, and asks for at least one replica.
+type Floor struct {
+	// Rate is messages a second.
+	Rate float64
+	// Wake starts a workload that has no replicas. Without it, the Floor holds only while some run.
+	Wake bool
+	// MaxConsumers, above 0, is the most that can help to reach it.
+	MaxConsumers int
+	// Goal starts a sentence that goes on "takes 40 a second".
+	Goal string
+}
+
+// A Cap is a throughput that the consumers should not pass. They may always outrun arrivals.
+type Cap struct {
+	Rate float64
+	// Name is the key that sets it, and Why goes on from that to make a sentence.
+	Name, Why string
 }

@@ -15,6 +15,8 @@ type Scaler struct {
 	connection reflect.Type
 	config     reflect.Type
 	trigger    func(conn, config any) (Trigger, error)
+	details    []*Detail
+	migration  Migration
 }
 
 // New returns the plugin for a scalerType, with the keys that C and K declare.
@@ -105,11 +107,7 @@ func (s Scaler) Metrics(in Input) []Metric {
 		_ = d.decodeKey(key, conn.Elem().FieldByIndex(key.index))
 	}
 	d.decode(config, false)
-	var trigger Trigger
-	_ = Guard(func() (err error) {
-		trigger, err = s.trigger(conn.Elem().Interface(), config.Elem().Interface())
-		return err
-	})
+	trigger, _ := Guarded(func() (Trigger, error) { return s.trigger(conn.Elem().Interface(), config.Elem().Interface()) })
 	if trigger.check() != nil {
 		return nil
 	}

@@ -29,7 +29,7 @@ func (s *Switch) UnmarshalText(text []byte) error {
 // TLS is the usual keys for the link to a broker, to embed in a Connection.
 // Certificates and keys are PEM text, never paths.
 type TLS struct {
-	Enabled     *Switch `key:"tls"`
+	Enabled     *Switch `key:"tls" example:"enable|disable"`
 	SkipVerify  bool    `key:"tlsSkipVerify"`
 	CA          string  `key:"ca"`
 	Cert        string  `key:"cert" alias:"Cert"`

@@ -5,11 +5,10 @@ import (
 	"io"
 	"log/slog"
 	"os"
-	"os/signal"
-	"syscall"
+	"path/filepath"
+	"runtime/debug"
 
-	"github.com/alecthomas/kong"
-
+	"github.com/backlog-scaler/backlog-scaler/internal/cli"
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
 
@@ -22,7 +21,6 @@ type Command struct {
 
 // Serve runs a server for the scalers until ctx ends.
 func (c Command) Serve(ctx context.Context, logTo io.Writer, list ...scalers.Scaler) error {
-	tuneRuntime()
 	options := &slog.HandlerOptions{Level: c.LogLevel}
 	var handler slog.Handler = slog.NewTextHandler(logTo, options)
 	if c.LogFormat == "json" {
@@ -35,14 +33,22 @@ func (c Command) Serve(ctx context.Context, logTo io.Writer, list ...scalers.Sca
 	return s.Serve(ctx)
 }
 
-// Main is the whole of a program that serves the given scalers. It takes the
-// arguments of `backlog-scaler serve`, so the Helm chart can run it unchanged.
+// Run is Serve as the whole of a process.
+func (c Command) Run(ctx context.Context, logTo io.Writer, list []scalers.Scaler) error {
+	// Nearly all of the heap is long-lived triggers, and a call leaves little garbage. So
+	// collecting earlier than Go's 100 saves much memory for little CPU, on any machine.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(40)
+	}
+	return c.Serve(ctx, logTo, list...)
+}
+
+// Main is the whole of a program for the given scalers. It has the commands and flags
+// of backlog-scaler, so the Helm chart can run it unchanged. With no command, it serves.
 func Main(list ...scalers.Scaler) {
 	var line struct {
-		Serve Command `cmd:"" default:"withargs" help:"Run the external scaler that KEDA calls."`
+		Serve        Command `cmd:"" default:"withargs" help:"Run the external scaler that KEDA calls."`
+		cli.Commands `embed:""`
 	}
-	parsed := kong.Parse(&line)
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	parsed.FatalIfErrorf(line.Serve.Serve(ctx, os.Stderr, list...))
+	cli.Program{Name: filepath.Base(os.Args[0]), Line: &line, Scalers: list}.Main()
 }

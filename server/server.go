@@ -80,7 +80,7 @@ func New(config Config, log *slog.Logger, list ...scalers.Scaler) (_ *Server, er
 	if access.workloads != nil {
 		statuses = status.WithFlags(statuses, access.workloads.ScaledObject)
 	}
-	metrics.MustRegister(status.NewCollector(statuses, config.MaxTriggerMetrics))
+	metrics.MustRegister(status.NewCollector(statuses, config.MaxTriggerMetrics, list))
 
 	externalscaler.RegisterExternalScalerServer(s.grpc, &externalService{registry: s.registry, stopping: s.stopping})
 	explainv1.RegisterExplainServiceServer(s.grpc, &explainService{registry: s.registry})

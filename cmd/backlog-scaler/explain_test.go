@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/backlog-scaler/backlog-scaler/internal/cli"
 	"github.com/backlog-scaler/backlog-scaler/internal/memq"
 	"github.com/backlog-scaler/backlog-scaler/internal/testcert"
 	"github.com/backlog-scaler/backlog-scaler/server"
@@ -19,7 +20,7 @@ import (
 
 func runExplain(t *testing.T, input string, flags ...string) (string, error) {
 	var out strings.Builder
-	err := run(t.Context(), append([]string{"explain", "-f", "-"}, flags...), console{strings.NewReader(input), &out, t.Output()})
+	err := program().Run(t.Context(), append([]string{"explain", "-f", "-"}, flags...), cli.Console{In: strings.NewReader(input), Out: &out, Err: t.Output()})
 	return out.String(), err
 }
 

@@ -2,58 +2,57 @@
 package main
 
 import (
-	"context"
-	"fmt"
-	"io"
-	"os"
-	"os/signal"
-	"syscall"
+	"slices"
 
 	"github.com/alecthomas/kong"
+
+	"github.com/backlog-scaler/backlog-scaler/internal/chart"
+	"github.com/backlog-scaler/backlog-scaler/internal/cli"
+	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/agent"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/msk"
+	"github.com/backlog-scaler/backlog-scaler/scalers/mysql"
+	"github.com/backlog-scaler/backlog-scaler/scalers/nats"
+	"github.com/backlog-scaler/backlog-scaler/scalers/postgresql"
+	"github.com/backlog-scaler/backlog-scaler/scalers/prometheus"
+	"github.com/backlog-scaler/backlog-scaler/scalers/pubsub"
+	"github.com/backlog-scaler/backlog-scaler/scalers/rabbitmq"
+	"github.com/backlog-scaler/backlog-scaler/scalers/redis"
+	"github.com/backlog-scaler/backlog-scaler/scalers/servicebus"
+	"github.com/backlog-scaler/backlog-scaler/scalers/solace"
+	"github.com/backlog-scaler/backlog-scaler/scalers/sqs"
+	"github.com/backlog-scaler/backlog-scaler/server"
 )
 
 // version is set when a release is built.
 var version = "dev"
 
 type commandLine struct {
-	Serve    serveCommand     `cmd:"" help:"Run the external scaler that KEDA calls."`
-	Explain  explainCommand   `cmd:"" help:"Show each trigger's backlog, the replicas that it implies, and why."`
-	Simulate simulateCommand  `cmd:"" help:"Replay a traffic trace in drain-time mode and under thresholds."`
-	Migrate  migrateCommand   `cmd:"" help:"Rewrite KEDA's built-in triggers to use this server."`
-	Agent    agentCommand     `cmd:"" help:"Report a Kafka broker's page cache, from beside the broker."`
-	Version  kong.VersionFlag `help:"Print the version."`
+	Serve        server.Command `cmd:"" help:"Run the external scaler that KEDA calls."`
+	cli.Commands `embed:""`
+	Agent        agent.Command    `cmd:"" help:"Report a Kafka broker's page cache, from beside the broker."`
+	Version      kong.VersionFlag `help:"Print the version."`
 }
 
-// console is a command's standard streams. A Run method may take it and a context.Context.
-type console struct {
-	in       io.Reader
-	out, err io.Writer
+func main() { program().Main() }
+
+func program() cli.Program {
+	return cli.Program{Name: "backlog-scaler", Version: version, Line: &commandLine{}, Scalers: builtIn(), Plotter: chart.Plotter}
 }
 
-func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	if err := run(ctx, os.Args[1:], console{os.Stdin, os.Stdout, os.Stderr}); err != nil {
-		fmt.Fprintln(os.Stderr, "backlog-scaler:", err)
-		os.Exit(1)
-	}
-}
-
-func run(ctx context.Context, args []string, streams console) error {
-	parser, err := kong.New(&commandLine{},
-		kong.Name("backlog-scaler"),
-		kong.Description("A KEDA external scaler that measures a broker's backlog."),
-		kong.Vars{"version": version},
-		kong.Writers(streams.out, streams.err),
-		kong.BindTo(ctx, (*context.Context)(nil)),
-		kong.Bind(streams),
+// builtIn lists the scalers that this binary offers.
+func builtIn() []scalers.Scaler {
+	return slices.Concat(
+		msk.Scalers(), // Kafka, with MSK IAM
+		nats.Scalers(),
+		rabbitmq.Scalers(),
+		redis.Scalers(),
+		postgresql.Scalers(),
+		mysql.Scalers(),
+		prometheus.Scalers(),
+		sqs.Scalers(),
+		servicebus.Scalers(),
+		pubsub.Scalers(),
+		solace.Scalers(),
 	)
-	if err != nil {
-		return err
-	}
-	command, err := parser.Parse(args)
-	if err != nil {
-		return fmt.Errorf("%w (see --help)", err)
-	}
-	return command.Run()
 }

@@ -20,7 +20,7 @@ func jobKeys(t *testing.T, object, strategy string) map[string]string {
 	again, _, err := runMigrate(t, out, "-")
 	require.NoError(t, err)
 	assert.Equal(t, out, again, "a further run")
-	objects, err := manifest.Read(strings.NewReader(out))
+	objects, err := manifest.Read([]byte(out))
 	require.NoError(t, err)
 	return objects[0].Spec.Triggers[0].Metadata
 }

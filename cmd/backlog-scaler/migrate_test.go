@@ -10,11 +10,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/backlog-scaler/backlog-scaler/internal/cli"
 )
 
 func runMigrate(t *testing.T, stdin string, args ...string) (stdout, stderr string, err error) {
 	var out, report bytes.Buffer
-	err = run(t.Context(), append([]string{"migrate"}, args...), console{strings.NewReader(stdin), &out, &report})
+	err = program().Run(t.Context(), append([]string{"migrate"}, args...), cli.Console{In: strings.NewReader(stdin), Out: &out, Err: &report})
 	return out.String(), report.String(), err
 }
 

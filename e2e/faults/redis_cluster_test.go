@@ -46,7 +46,7 @@ func startRedisCluster(t *testing.T) *broker {
 // owner returns the address of the master that holds a key, in one node's view.
 func owner(t *testing.T, node *redis.Server, key string) string {
 	slot := int(node.Do(t, "CLUSTER", "KEYSLOT", key).(int64))
-	ranges := node.Client.ClusterSlots(t.Context()).Val()
+	ranges := node.Client.ClusterSlots(t.Context()).Val() //nolint:staticcheck // the scaler routes by this reply too
 	if i := slices.IndexFunc(ranges, func(r goredis.ClusterSlot) bool { return r.Start <= slot && slot <= r.End }); i >= 0 {
 		return ranges[i].Nodes[0].Addr
 	}

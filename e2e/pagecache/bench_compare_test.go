@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/backlog-scaler/backlog-scaler/e2e/harness"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/kafkatest"
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 	"github.com/backlog-scaler/backlog-scaler/scalers/kafka"
 )
@@ -100,10 +101,10 @@ func (g *gauge) split(b *testing.B, p probe) (lag, onDisk float64) {
 		sample, err := g.sample(b.Context(), p.group, p.name)
 		if err != nil {
 			return err
-		} else if sample.Cache.Degraded != "" {
-			return errors.New(sample.Cache.Degraded)
+		} else if kafkatest.Split(sample).Degraded != "" {
+			return errors.New(kafkatest.Split(sample).Degraded)
 		}
-		lag, onDisk = sample.Waiting, sample.Cache.DiskLag
+		lag, onDisk = sample.Waiting, kafkatest.Split(sample).DiskLag
 		return nil
 	})
 	return lag, onDisk

@@ -15,12 +15,13 @@ import (
 	"github.com/backlog-scaler/backlog-scaler/e2e/harness"
 	"github.com/backlog-scaler/backlog-scaler/internal/memq"
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/pagecache"
 	"github.com/backlog-scaler/backlog-scaler/server"
 )
 
 func serve(t *testing.T, config server.Config) (admin string, client *harness.Client) {
 	config.Listen, config.AdminListen, config.IdleTimeout = "127.0.0.1:0", "127.0.0.1:0", time.Hour
-	s, err := server.New(config, slog.New(slog.DiscardHandler), memq.Scaler())
+	s, err := server.New(config, slog.New(slog.DiscardHandler), memq.Scaler().WithDetails(pagecache.Details...))
 	require.NoError(t, err)
 	ctx, stop := context.WithCancel(context.Background())
 	var serving sync.WaitGroup
@@ -37,8 +38,8 @@ var behindTheCache = scalers.Sample{
 	Waiting:    400,
 	OldestAge:  scalers.Known(90 * time.Second),
 	Partitions: []scalers.Partition{{Name: "orders/0", Backlog: 150}, {Name: "orders/1", Backlog: 250}},
-	Cache: &scalers.Cache{
-		Origin: scalers.CacheModel, Degraded: "the agent does not answer",
+	Findings: pagecache.Split{
+		Origin: pagecache.FromModel, Degraded: "the agent does not answer",
 		TailLag: 300, DiskLag: 100, DiskBytes: 5 << 20, TimeToEviction: scalers.Known(time.Duration(0)),
-	},
+	}.Findings(),
 }

@@ -2,10 +2,12 @@
 package chart
 
 import (
+	"bytes"
 	"fmt"
 	"image/color"
 	"io"
 	"math"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -25,13 +27,19 @@ var (
 	orange = color.RGBA{0xe6, 0x9f, 0x00, 0xff}
 )
 
-// FormatOf returns the format that a file's name asks for: png or svg.
-func FormatOf(path string) (string, error) {
+// Plotter returns the function that draws in a file, whose name gives the format.
+func Plotter(path string) (func(simulate.Comparison) error, error) {
 	format := strings.ToLower(strings.TrimPrefix(filepath.Ext(path), "."))
 	if format != "png" && format != "svg" {
-		return "", fmt.Errorf("%q must end in .png or .svg", path)
+		return nil, fmt.Errorf("--plot: %q must end in .png or .svg", path)
 	}
-	return format, nil
+	return func(c simulate.Comparison) error {
+		var image bytes.Buffer
+		if err := Write(&image, format, c.Drain, c.Rival()); err != nil {
+			return err
+		}
+		return os.WriteFile(path, image.Bytes(), 0o644)
+	}, nil
 }
 
 // Write draws drain-time mode beside one threshold, in three panels that share their time.

@@ -1,10 +1,8 @@
 package connections
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"iter"
 	"regexp"
 	"slices"
@@ -13,7 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/backlog-scaler/backlog-scaler/internal/suggest"
-	"github.com/backlog-scaler/backlog-scaler/internal/yamlhint"
+	"github.com/backlog-scaler/backlog-scaler/internal/yamlx"
 )
 
 // anyNamespace in a connection's namespaces opens it to all.
@@ -65,23 +63,16 @@ func parse(text []byte) ([]declaration, error) {
 }
 
 func onlyDocument(text []byte) (*yaml.Node, error) {
-	var root *yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
-		var document yaml.Node
-		switch err := decoder.Decode(&document); {
-		case errors.Is(err, io.EOF) && root == nil:
-			return nil, errors.New(`the file is empty; for no connections, write "connections: {}"`)
-		case errors.Is(err, io.EOF):
-			return root, nil
-		case err != nil:
-			return nil, errors.New(unknownAnchor.ReplaceAllString(err.Error(), "unknown anchor; quote a value that starts with *") + yamlhint.For(text, 0))
-		case isNull(document.Content[0]):
-		case root != nil:
-			return nil, fmt.Errorf("line %d: a second YAML document; put all connections in one", document.Line)
-		default:
-			root = document.Content[0]
-		}
+	roots, err := yamlx.Documents(text)
+	switch roots = slices.DeleteFunc(roots, isNull); {
+	case err != nil:
+		return nil, errors.New(unknownAnchor.ReplaceAllString(err.Error(), "unknown anchor; quote a value that starts with *") + yamlx.Hint(text, 0))
+	case len(roots) == 0:
+		return nil, errors.New(`the file is empty; for no connections, write "connections: {}"`)
+	case len(roots) > 1:
+		return nil, fmt.Errorf("line %d: a second YAML document; put all connections in one", roots[1].Line)
 	}
+	return roots[0], nil
 }
 
 func (p *parser) declaration(name, body *yaml.Node) declaration {
@@ -116,7 +107,7 @@ func (p *parser) source(node *yaml.Node, what string) source {
 		return source{literal: strings.Join(p.list(node, what), ",")}
 	case yaml.MappingNode:
 		if len(node.Content) == 2 {
-			switch value := resolve(node.Content[1]); node.Content[0].Value {
+			switch value := yamlx.Resolve(node.Content[1]); node.Content[0].Value {
 			case "file":
 				return source{file: strings.TrimSpace(p.text(value, what+": file"))}
 			case "env":
@@ -156,7 +147,7 @@ func (p *parser) list(node *yaml.Node, what string) []string {
 	before := len(p.errs)
 	var items []string
 	for _, each := range nodes {
-		for item := range strings.SplitSeq(p.text(resolve(each), what), ",") {
+		for item := range strings.SplitSeq(p.text(yamlx.Resolve(each), what), ",") {
 			if item = strings.TrimSpace(item); item != "" {
 				items = append(items, item)
 			}
@@ -188,7 +179,7 @@ func (p *parser) entries(node *yaml.Node, what string) iter.Seq2[*yaml.Node, *ya
 		}
 		definedIn, visited := map[string]*yaml.Node{}, map[*yaml.Node]bool{}
 		for stack := []*yaml.Node{node}; len(stack) > 0; {
-			mapping := resolve(stack[0])
+			mapping := yamlx.Resolve(stack[0])
 			if stack = stack[1:]; visited[mapping] {
 				continue
 			}
@@ -198,7 +189,7 @@ func (p *parser) entries(node *yaml.Node, what string) iter.Seq2[*yaml.Node, *ya
 				continue
 			}
 			for pair := range slices.Chunk(mapping.Content, 2) {
-				name, value := resolve(pair[0]), resolve(pair[1])
+				name, value := yamlx.Resolve(pair[0]), yamlx.Resolve(pair[1])
 				switch {
 				case name.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
 					stack = slices.Concat(value.Content, stack)
@@ -214,13 +205,6 @@ func (p *parser) entries(node *yaml.Node, what string) iter.Seq2[*yaml.Node, *ya
 			}
 		}
 	}
-}
-
-func resolve(node *yaml.Node) *yaml.Node {
-	if node.Kind == yaml.AliasNode {
-		return node.Alias
-	}
-	return node
 }
 
 func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.Tag == "!!null" }

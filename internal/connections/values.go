@@ -122,8 +122,8 @@ func (s *Store) check(c connection) error {
 			hint := suggest.Hint(scalerType, slices.Collect(maps.Keys(s.scalers)))
 			errs = append(errs, c.wrap(fmt.Errorf("unknown scaler type %.64q%s", scalerType, hint)))
 		} else if err := scaler.CheckConnection(c.values); err != nil {
-			for mistake := range strings.SplitSeq(err.Error(), "\n") {
-				errs = append(errs, c.wrap(fmt.Errorf("as %s: %s", scalerType, mistake)))
+			for _, mistake := range scalers.Mistakes(err) {
+				errs = append(errs, c.wrap(fmt.Errorf("as %s: %w", scalerType, mistake)))
 			}
 		}
 	}

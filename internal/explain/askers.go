@@ -48,10 +48,10 @@ func Local(registry *triggers.Registry, getenv func(string) string) Asker {
 
 // Remote asks a running server.
 func Remote(conn grpc.ClientConnInterface) Asker {
-	const patience, largestReply = 10 * time.Second, 64 << 20
+	const callTimeout, largestReply = 10 * time.Second, 64 << 20
 	client := pb.NewExplainServiceClient(conn)
 	return func(ctx context.Context, ref triggers.Ref) (*pb.Explanation, error) {
-		ctx, cancel := context.WithTimeout(ctx, patience)
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
 		request := &pb.ExplainRequest{Namespace: ref.Namespace, Name: ref.Name, Metadata: ref.Metadata}
 		response, err := client.Explain(ctx, request, grpc.MaxCallRecvMsgSize(largestReply))

@@ -38,7 +38,12 @@ func Describe(s triggers.Status) *pb.Explanation {
 
 	e.SampleAgeSeconds = new(s.Age.Round(time.Millisecond).Seconds())
 	e.Waiting, e.InFlight, e.LagSeconds = new(sample.Waiting), pointer(sample.InFlight), seconds(sample.OldestAge)
-	e.Figures, e.Cache = sample.Figures, describeCache(sample.Cache, shown)
+	e.Figures = sample.Figures
+	for _, f := range sample.Findings {
+		e.Findings = append(e.Findings, &pb.Finding{
+			Section: f.Detail.Section, Field: f.Detail.Field, Label: f.Detail.Label, Number: f.Number, Word: shown(f.Word), Text: shown(f.Text),
+		})
+	}
 	if sample.Consumers.Known {
 		e.Consumers = new(int32(sample.Consumers.Value))
 	}
@@ -46,18 +51,6 @@ func Describe(s triggers.Status) *pb.Explanation {
 		e.Partitions = append(e.Partitions, &pb.Partition{Name: shown(p.Name), Backlog: new(p.Backlog), Note: shown(p.Note)})
 	}
 	return e
-}
-
-func describeCache(c *scalers.Cache, shown func(string) string) *pb.Cache {
-	if c == nil {
-		return nil
-	}
-	described := &pb.Cache{Origin: string(c.Origin), Degraded: shown(c.Degraded)}
-	if c.Origin != scalers.CacheUnknown {
-		described.TailLag, described.DiskLag, described.DiskBytes = new(c.TailLag), new(c.DiskLag), new(c.DiskBytes)
-		described.EvictionSeconds = seconds(c.TimeToEviction)
-	}
-	return described
 }
 
 func pointer(o scalers.Optional[float64]) *float64 {

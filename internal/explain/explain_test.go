@@ -19,6 +19,7 @@ import (
 	"github.com/backlog-scaler/backlog-scaler/internal/triggers"
 	pb "github.com/backlog-scaler/backlog-scaler/proto/backlogscaler/explain/v1"
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/pagecache"
 	"github.com/backlog-scaler/backlog-scaler/server"
 )
 
@@ -50,14 +51,14 @@ func explainAll(t *testing.T) []*pb.Explanation {
 	broker.SetSample("orders", scalers.Sample{
 		Waiting: 40, InFlight: scalers.Known(2.0),
 		Partitions: []scalers.Partition{{Name: "orders/0", Backlog: 42, Note: "from \x1b[2J\xff the start"}},
-		Cache:      &scalers.Cache{Origin: scalers.CacheAgent, TailLag: 30, DiskLag: 12, DiskBytes: 3 << 20, TimeToEviction: scalers.Known(90 * time.Second)},
+		Findings:   pagecache.Split{Origin: pagecache.FromAgent, TailLag: 30, DiskLag: 12, DiskBytes: 3 << 20, TimeToEviction: scalers.Known(90 * time.Second)}.Findings(),
 	})
 	registry, err := triggers.New([]scalers.Scaler{memq.Scaler()}, triggers.Access{}, server.DefaultConfig().Limits,
 		slog.New(slog.DiscardHandler), prometheus.NewRegistry())
 	require.NoError(t, err)
 	defer registry.Close()
 
-	read, err := manifest.Read(strings.NewReader(os.Expand(objects, func(string) string { return broker.Keys("")["address"] })))
+	read, err := manifest.Read([]byte(os.Expand(objects, func(string) string { return broker.Keys("")["address"] })))
 	require.NoError(t, err)
 	getenv := func(name string) string { return map[string]string{"PASSWORD": memq.Password}[name] }
 	explanations, skipped, err := explain.Objects(t.Context(), read, "default", explain.Local(registry, getenv))
@@ -103,7 +104,7 @@ func TestActivationDoesNotHoldBackAWorkloadThatNeverSleeps(t *testing.T) {
 		"minReplicaCount: 0": 0, "minReplicaCount: 1": 5, "minReplicaCount: 7": 7,
 		"minReplicaCount: 1, maxReplicaCount: 3": 3, "minReplicaCount: 1, idleReplicaCount: 0": 0,
 	} {
-		read, err := manifest.Read(strings.NewReader("{kind: ScaledObject, spec: {triggers: [{type: external}], " + bounds + "}}"))
+		read, err := manifest.Read([]byte("{kind: ScaledObject, spec: {triggers: [{type: external}], " + bounds + "}}"))
 		require.NoError(t, err)
 		explanations, _, err := explain.Objects(t.Context(), read, "default", ask)
 		require.NoError(t, err)

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/backlog-scaler/backlog-scaler/internal/manifest"
+	"github.com/backlog-scaler/backlog-scaler/internal/sentinel"
 	"github.com/backlog-scaler/backlog-scaler/internal/triggers"
 	pb "github.com/backlog-scaler/backlog-scaler/proto/backlogscaler/explain/v1"
 )
@@ -41,7 +42,7 @@ func Objects(ctx context.Context, objects []manifest.Object, namespace string, a
 		for i, trigger := range object.Spec.Triggers {
 			if ours(trigger, object) {
 				jobs = append(jobs, job{object, i})
-			} else if !forSentinel(trigger).IsSentinel() {
+			} else if !trigger.IsSentinel() {
 				skipped = append(skipped, fmt.Sprintf("%s %q, trigger %d (type %q) is not for backlog-scaler", object.Kind, object.Metadata.Name, i, trigger.Type))
 			}
 		}
@@ -64,9 +65,10 @@ func Objects(ctx context.Context, objects []manifest.Object, namespace string, a
 
 // ours tells our triggers from another external scaler's. One without scalerType
 // is taken for a mistake, unless it stands beside one of ours with another address.
-func ours(trigger manifest.Trigger, object manifest.Object) bool {
-	typed := func(t manifest.Trigger) bool { return t.Metadata["scalerType"]+t.Metadata["scalerTypeFromEnv"] != "" }
-	return trigger.External() && (typed(trigger) || !slices.ContainsFunc(object.Spec.Triggers, func(other manifest.Trigger) bool {
+func ours(trigger sentinel.Trigger, object manifest.Object) bool {
+	typed := func(t sentinel.Trigger) bool { return t.Metadata["scalerType"]+t.Metadata["scalerTypeFromEnv"] != "" }
+	kind := strings.TrimSpace(trigger.Type)
+	return (kind == "external" || kind == "external-push") && (typed(trigger) || !slices.ContainsFunc(object.Spec.Triggers, func(other sentinel.Trigger) bool {
 		return typed(other) && other.Metadata["scalerAddress"] != trigger.Metadata["scalerAddress"]
 	}))
 }

@@ -16,16 +16,9 @@ func NoSentinel(need string) string {
 
 // sentinelWarnings warns if the trigger with the given index lacks a sentinel.
 func sentinelWarnings(object manifest.Object, index int) []string {
-	o := sentinel.Object{Kind: object.Kind, Fallback: object.Spec.Fallback != nil}
-	for _, trigger := range object.Spec.Triggers {
-		o.Triggers = append(o.Triggers, forSentinel(trigger))
-	}
+	o := sentinel.Object{Kind: object.Kind, Fallback: object.Spec.Fallback != nil, Triggers: object.Spec.Triggers}
 	if !o.Lacks(o.Triggers[index]) {
 		return nil
 	}
 	return []string{NoSentinel(o.Need())}
-}
-
-func forSentinel(t manifest.Trigger) sentinel.Trigger {
-	return sentinel.Trigger{Type: t.Type, Metadata: t.Metadata}
 }

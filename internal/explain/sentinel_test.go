@@ -29,7 +29,7 @@ func TestAnObjectWithNoSentinelIsFlagged(t *testing.T) {
 		`ScaledObject, spec: {fallback: null, triggers: [` + ours + `]}`:                            "",
 		`ScaledJob, spec: {triggers: [{type: cpu}, ` + ours + `]}`:                                  "",
 	} {
-		read, err := manifest.Read(strings.NewReader("{kind: " + object + "}"))
+		read, err := manifest.Read([]byte("{kind: " + object + "}"))
 		require.NoError(t, err)
 		explanations, skipped, err := explain.Objects(t.Context(), read, "default", failing)
 		require.NoError(t, err)

@@ -41,13 +41,10 @@ func Facts(e *pb.Explanation) []Fact {
 	for _, name := range slices.Sorted(maps.Keys(e.GetFigures())) {
 		add(name, "%s", Number(e.GetFigures()[name]))
 	}
-	if c := e.GetCache(); c != nil {
-		if c.TailLag != nil {
-			add("Tail lag", "%s in the broker's cache", Number(c.GetTailLag()))
-			add("Disk lag", "%s on disk, %s MiB", Number(c.GetDiskLag()), Number(math.Round(c.GetDiskBytes()/(1<<20)*10)/10))
+	for _, f := range e.GetFindings() {
+		if f.GetLabel() != "" {
+			add(f.GetLabel(), "%s", f.GetText())
 		}
-		addKnown("Time to eviction", "%s", c.EvictionSeconds, Seconds)
-		add("Cache split", "%s", strings.TrimSuffix(c.GetOrigin()+": "+c.GetDegraded(), ": "))
 	}
 	addKnown("Arrival rate", "%s a second", e.ArrivalRate, Number)
 	addKnown("Replica rate", "%s a second", e.ReplicaRate, Number)

@@ -10,6 +10,7 @@ import (
 	"text/tabwriter"
 
 	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
 
 	pb "github.com/backlog-scaler/backlog-scaler/proto/backlogscaler/explain/v1"
 )
@@ -22,13 +23,39 @@ func WriteJSON(w io.Writer, explanations []*pb.Explanation) error {
 	items := make([]json.RawMessage, len(explanations))
 	for i, e := range explanations {
 		var err error
-		if items[i], err = protojson.Marshal(e); err != nil {
+		if items[i], err = marshal(e); err != nil {
 			return err
 		}
 	}
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(items)
+}
+
+// marshal puts the findings in objects of their own, beside the explanation's other fields.
+func marshal(e *pb.Explanation) ([]byte, error) {
+	sections := map[string]map[string]any{}
+	for _, f := range e.GetFindings() {
+		section, value := f.GetSection(), any(f.GetNumber())
+		if section == "" || e.ProtoReflect().Descriptor().Fields().ByJSONName(section) != nil {
+			continue
+		}
+		if sections[section] == nil {
+			sections[section] = map[string]any{}
+		}
+		if f.GetWord() != "" {
+			value = f.GetWord()
+		}
+		sections[section][f.GetField()] = value
+	}
+	e = proto.CloneOf(e)
+	e.Findings = nil
+	fields, err := protojson.Marshal(e)
+	if err != nil || len(sections) == 0 {
+		return fields, err
+	}
+	more, err := json.Marshal(sections)
+	return slices.Concat(fields[:len(fields)-1], []byte(","), bytes.TrimPrefix(more, []byte("{"))), err
 }
 
 // WriteText writes the explanations for a person to read.

@@ -12,6 +12,8 @@ import (
 	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/dynamic"
+
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 const (
@@ -147,12 +149,7 @@ func (a *Authentications) poll(name objectName, entry *authentication) {
 			retry = firstRetry
 		}
 		// The jitter spreads out entries that began together after a restart.
-		select {
-		case <-time.After(delay - rand.N(delay/4+1)):
-		case <-a.ctx.Done():
-			return
-		}
-		if a.dropIfUnused(name, entry) || a.pace.Wait(a.ctx) != nil {
+		if !kit.Sleep(a.ctx, delay-rand.N(delay/4+1)) || a.dropIfUnused(name, entry) || a.pace.Wait(a.ctx) != nil {
 			return
 		}
 	}

@@ -2,15 +2,14 @@
 package manifest
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/backlog-scaler/backlog-scaler/internal/yamlhint"
+	"github.com/backlog-scaler/backlog-scaler/internal/sentinel"
+	"github.com/backlog-scaler/backlog-scaler/internal/yamlx"
 )
 
 // maxBytes is the largest input.
@@ -24,25 +23,12 @@ type Object struct {
 		Namespace string `yaml:"namespace"`
 	} `yaml:"metadata"`
 	Spec struct {
-		IdleReplicaCount *int32    `yaml:"idleReplicaCount"`
-		MinReplicaCount  int32     `yaml:"minReplicaCount"`
-		MaxReplicaCount  *int32    `yaml:"maxReplicaCount"`
-		Fallback         *struct{} `yaml:"fallback"`
-		Triggers         []Trigger `yaml:"triggers"`
+		IdleReplicaCount *int32             `yaml:"idleReplicaCount"`
+		MinReplicaCount  int32              `yaml:"minReplicaCount"`
+		MaxReplicaCount  *int32             `yaml:"maxReplicaCount"`
+		Fallback         *struct{}          `yaml:"fallback"`
+		Triggers         []sentinel.Trigger `yaml:"triggers"`
 	} `yaml:"spec"`
-}
-
-// A Trigger is one of an Object's triggers.
-type Trigger struct {
-	Type       string            `yaml:"type"`
-	MetricType string            `yaml:"metricType"`
-	Metadata   map[string]string `yaml:"metadata"`
-}
-
-// External reports whether KEDA hands the trigger to an external scaler.
-func (t Trigger) External() bool {
-	kind := strings.TrimSpace(t.Type)
-	return kind == "external" || kind == "external-push"
 }
 
 // ReadAll returns a manifest's bytes, and refuses more than the limit.
@@ -55,49 +41,38 @@ func ReadAll(r io.Reader) ([]byte, error) {
 }
 
 // Read returns the objects in a stream of documents, those inside lists too.
-func Read(r io.Reader) ([]Object, error) {
-	text, err := ReadAll(r)
+func Read(text []byte) ([]Object, error) {
+	roots, err := yamlx.Documents(AsYAML(text))
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w%s", err, yamlx.Hint(text, 0))
 	}
-	var objects []Object
-	for decoder := yaml.NewDecoder(bytes.NewReader(AsYAML(text))); ; {
-		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return objects, nil
-		} else if err != nil {
-			return nil, fmt.Errorf("%w%s", err, yamlhint.For(text, 0))
+	return collect(nil, roots)
+}
+
+func collect(objects []Object, nodes []*yaml.Node) (_ []Object, err error) {
+	for _, node := range nodes {
+		var head struct {
+			APIVersion string    `yaml:"apiVersion"`
+			Kind       string    `yaml:"kind"`
+			Items      yaml.Node `yaml:"items"`
 		}
-		if objects, err = collect(objects, document.Content[0]); err != nil {
+		switch err = node.Decode(&head); {
+		case node.Kind != yaml.MappingNode:
+			continue
+		case err != nil:
+		case head.Kind == "ScaledObject", head.Kind == "ScaledJob":
+			objects = append(objects, Object{})
+			err = node.Decode(&objects[len(objects)-1])
+		case strings.HasSuffix(head.Kind, "List"):
+			objects, err = collect(objects, head.Items.Content)
+		default:
+			if err = CheckKind(head.APIVersion, head.Kind); err != nil {
+				err = fmt.Errorf("line %d: %w", node.Line, err)
+			}
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
-}
-
-func collect(objects []Object, node *yaml.Node) ([]Object, error) {
-	if node.Kind != yaml.MappingNode {
-		return objects, nil
-	}
-	var head struct {
-		APIVersion string    `yaml:"apiVersion"`
-		Kind       string    `yaml:"kind"`
-		Items      yaml.Node `yaml:"items"`
-	}
-	err := node.Decode(&head)
-	switch {
-	case err != nil:
-	case head.Kind == "ScaledObject", head.Kind == "ScaledJob":
-		var object Object
-		err = node.Decode(&object)
-		objects = append(objects, object)
-	case strings.HasSuffix(head.Kind, "List"):
-		for i := 0; i < len(head.Items.Content) && err == nil; i++ {
-			objects, err = collect(objects, head.Items.Content[i])
-		}
-	default:
-		if err = CheckKind(head.APIVersion, head.Kind); err != nil {
-			err = fmt.Errorf("line %d: %w", node.Line, err)
-		}
-	}
-	return objects, err
+	return objects, nil
 }

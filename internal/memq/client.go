@@ -83,14 +83,15 @@ func (c batcher) ReadBatch(ctx context.Context, sources []scalers.Source, delive
 
 type notifier struct{ batcher }
 
-func (c notifier) Notify(source scalers.Source, wake func()) (func(), error) {
+func (c notifier) Push(source scalers.Source, wake func(), lost func(error)) (func(), error) {
 	b := c.broker
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.wakes[&wake] = source.String()
+	b.wakes[&wake], b.losses[&wake] = source.String(), lost
 	return func() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		delete(b.wakes, &wake)
+		delete(b.losses, &wake)
 	}, nil
 }

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -38,6 +40,7 @@ type Broker struct {
 	hook     func()
 	onParse  func()
 	wakes    map[*func()]string
+	losses   map[*func()]func(error)
 	counts   Counts
 }
 
@@ -48,7 +51,7 @@ type Counts struct {
 
 // New returns a broker that lasts as long as the test.
 func New(t testing.TB) *Broker {
-	b := &Broker{queues: map[string]scalers.Sample{}, slow: Slow, password: Password, wakes: map[*func()]string{}, ended: t.Context().Done()}
+	b := &Broker{queues: map[string]scalers.Sample{}, slow: Slow, password: Password, wakes: map[*func()]string{}, losses: map[*func()]func(error){}, ended: t.Context().Done()}
 	b.address = fmt.Sprintf("%p", b)
 	brokers.Store(b.address, b)
 	t.Cleanup(func() { brokers.Delete(b.address) })
@@ -189,4 +192,14 @@ func (c config) Trigger(connection) (scalers.Trigger, error) {
 		}})
 	}
 	return scalers.Trigger{Source: queue(c.Queue), Metrics: metrics, OnDemand: c.OnDemand, Rates: c.Rates}, nil
+}
+
+// LosePush tells every subscriber that its push has failed.
+func (b *Broker) LosePush(err error) {
+	b.mu.Lock()
+	losses := slices.Collect(maps.Values(b.losses))
+	b.mu.Unlock()
+	for _, lost := range losses {
+		lost(err)
+	}
 }

@@ -30,12 +30,6 @@ var (
 
 const noPushUnderFormula = "its type is external, since a pushed message would wake the workload whatever the formula says"
 
-// A trigger is an item of spec.triggers.
-type trigger struct {
-	sentinel.Trigger `yaml:",inline"`
-	MetricType       string `yaml:"metricType"`
-}
-
 // hasFormula reports whether the object scales on a formula, and not on its triggers' own targets.
 func (o object) hasFormula() bool {
 	formula := follow(o.node, "spec", "advanced", "scalingModifiers", "formula")
@@ -44,15 +38,16 @@ func (o object) hasFormula() bool {
 
 // convert puts the edits that convert one trigger in e and the result in after, and
 // returns things to know. An error says why it must be left alone.
-func (m migration) convert(o object, node *yaml.Node, e *editor, after *trigger) ([]string, error) {
-	i := slices.IndexFunc(m.Scalers, func(s scalers.Scaler) bool { return s.Type() == textAt(node, "type") })
-	var t trigger
+func (m migration) convert(o object, node *yaml.Node, e *editor, after *sentinel.Trigger) ([]string, error) {
+	scaler, known := m.scaler(textAt(node, "type"))
+	rules := scaler.Migration()
+	var t sentinel.Trigger
 	switch {
-	case isTemplate(node), i >= 0 && isTemplate(follow(o.node, "spec", "scalingStrategy")):
+	case isTemplate(node), known && isTemplate(follow(o.node, "spec", "scalingStrategy")):
 		return nil, errTemplate
-	case o.shared && i >= 0, isShared(node) && i >= 0:
+	case o.shared && known, isShared(node) && known:
 		return nil, errShared
-	case i < 0:
+	case !known:
 		return nil, errNoScaler
 	case node.Decode(&t) != nil || len(t.Metadata) == 0:
 		return nil, errors.New("it is not a valid trigger: metadata must map keys to text, each key once")
@@ -66,16 +61,16 @@ func (m migration) convert(o object, node *yaml.Node, e *editor, after *trigger)
 	if err != nil {
 		return nil, err
 	}
-	if logins[0].unseen && (builtIns[t.Type].cloud || t.Metadata["awsRegion"] != "") {
+	if logins[0].unseen && (rules.Cloud || t.Metadata[rules.CloudKey] != "") {
 		return nil, fmt.Errorf("TriggerAuthentication %q may be a pod identity, which the server cannot use; add its manifest to the input", t.AuthenticationRef.Name)
 	}
-	changes, err := plan(m.Scalers[i], o, t, logins[0], m.Set[t.Type])
+	changes, err := plan(scaler, o, t, logins[0], m.Set[t.Type])
 	if err != nil {
 		return nil, err
 	}
 	for _, l := range logins {
-		if err := check(m.Scalers[i], changes.metadata, l); err != nil {
-			return nil, errors.Join(err, builtIns[t.Type].hint(t.Type, changes.metadata))
+		if err := check(scaler, changes.metadata, l); err != nil {
+			return nil, errors.Join(err, hint(scaler, changes.metadata))
 		}
 	}
 
@@ -91,6 +86,23 @@ func (m migration) convert(o object, node *yaml.Node, e *editor, after *trigger)
 	return changes.notes, nil
 }
 
+func (m migration) scaler(scalerType string) (scalers.Scaler, bool) {
+	if i := slices.IndexFunc(m.Scalers, func(s scalers.Scaler) bool { return s.Type() == scalerType }); i >= 0 {
+		return m.Scalers[i], true
+	}
+	return scalers.Scaler{}, false
+}
+
+// hint says how to supply a key that would let the trigger be converted, or is nil.
+func hint(scaler scalers.Scaler, metadata map[string]string) error {
+	for key, other := range scaler.Migration().ReplacedBy {
+		if metadata[key] != "" {
+			return fmt.Errorf("to convert it, pass --set %s.%s=VALUE", scaler.Type(), other)
+		}
+	}
+	return nil
+}
+
 // isTemplate finds {{ }}, in text or parsed as a mapping whose key is a mapping.
 func isTemplate(node *yaml.Node) bool {
 	return node != nil && (strings.Contains(node.Value, "{{") ||
@@ -99,8 +111,8 @@ func isTemplate(node *yaml.Node) bool {
 }
 
 // edit turns the changes into edits of the trigger's text, and returns the trigger as it then is.
-func (m migration) edit(e *editor, o object, node *yaml.Node, t trigger, c *changes) trigger {
-	after := trigger{Trigger: sentinel.Trigger{Type: externalPush, Name: t.Name, Metadata: c.metadata}}
+func (m migration) edit(e *editor, o object, node *yaml.Node, t sentinel.Trigger, c *changes) sentinel.Trigger {
+	after := sentinel.Trigger{Type: externalPush, Name: t.Name, Metadata: c.metadata}
 	switch {
 	case o.kind == scaledJob: // KEDA opens no stream for a ScaledJob
 		after.Type = external
@@ -127,7 +139,7 @@ func (m migration) edit(e *editor, o object, node *yaml.Node, t trigger, c *chan
 }
 
 // editKeys makes the changes to a trigger's metadata.
-func editKeys(e *editor, node *yaml.Node, t trigger, c changes) {
+func editKeys(e *editor, node *yaml.Node, t sentinel.Trigger, c changes) {
 	metadata := at(node, "metadata")
 	e.insert(metadata, node.Content[indexOf(node, "metadata")], c.added...)
 	e.remove(metadata, c.removed...)

@@ -2,8 +2,6 @@ package migrate
 
 import (
 	"bytes"
-	"errors"
-	"io"
 	"iter"
 	"regexp"
 	"strings"
@@ -11,6 +9,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/backlog-scaler/backlog-scaler/internal/manifest"
+	"github.com/backlog-scaler/backlog-scaler/internal/yamlx"
 )
 
 // A document is the bytes of a file from one "---" to the next. Each is parsed
@@ -45,16 +44,7 @@ func split(file []byte) []document {
 }
 
 func parse(source []byte) ([]*yaml.Node, error) {
-	var roots []*yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(manifest.AsYAML(source))); ; {
-		var node yaml.Node
-		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
-			return roots, nil
-		} else if err != nil {
-			return nil, err
-		}
-		roots = append(roots, node.Content...)
-	}
+	return yamlx.Documents(manifest.AsYAML(source))
 }
 
 // An object is one of KEDA's objects in a document.
@@ -122,7 +112,7 @@ func at(node *yaml.Node, path ...string) *yaml.Node {
 
 // follow is at for reading: it sees through aliases and merges, as Kubernetes does.
 func follow(node *yaml.Node, path ...string) *yaml.Node {
-	node = resolve(node)
+	node = yamlx.Resolve(node)
 	for _, key := range path {
 		next := at(node, key)
 		if next == nil && indexOf(node, "<<") >= 0 {
@@ -135,7 +125,7 @@ func follow(node *yaml.Node, path ...string) *yaml.Node {
 		if next == nil {
 			return nil
 		}
-		node = resolve(next)
+		node = yamlx.Resolve(next)
 	}
 	return node
 }
@@ -146,11 +136,4 @@ func textAt(node *yaml.Node, path ...string) string {
 		return ""
 	}
 	return node.Value
-}
-
-func resolve(node *yaml.Node) *yaml.Node {
-	if node.Kind == yaml.AliasNode {
-		return node.Alias
-	}
-	return node
 }

@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -8,10 +9,12 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/backlog-scaler/backlog-scaler/internal/sentinel"
+	"github.com/backlog-scaler/backlog-scaler/internal/standin"
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
 
-// changes is what must happen to a trigger's own keys.
+// changes is what must happen to a trigger's own keys. It is a scalers.Draft.
 type changes struct {
 	// metadata is the keys afterwards.
 	metadata map[string]string
@@ -24,14 +27,14 @@ type changes struct {
 	notes    []string
 }
 
-func (c *changes) add(key, value, why string) {
-	c.remove(key, "which was empty")
+func (c *changes) Add(key, value, why string) {
+	c.Remove(key, "which was empty")
 	c.metadata[key] = value
 	c.added = append(c.added, pair{key: key, value: value})
 	c.notes = append(c.notes, fmt.Sprintf("added %s, %s", key, why))
 }
 
-func (c *changes) remove(key, why string) {
+func (c *changes) Remove(key, why string) {
 	if _, ok := c.metadata[key]; ok {
 		delete(c.metadata, key)
 		c.removed = append(c.removed, key)
@@ -39,14 +42,33 @@ func (c *changes) remove(key, why string) {
 	}
 }
 
-// given reports whether a key is known to have a value, from any source.
-func (c *changes) given(key string) bool {
+func (c *changes) Given(key string) bool {
 	return strings.TrimSpace(c.metadata[key]+c.metadata[key+scalers.FromEnv]+c.login.parameters[key]) != ""
 }
 
-// isZero reports whether a number is absent or 0.
-func (c *changes) isZero(key string) bool {
+func (c *changes) IsZero(key string) bool {
 	return strings.Trim(c.metadata[key], " 0") == ""
+}
+
+func (c *changes) Seen(key string) string {
+	if value := cmp.Or(strings.TrimSpace(c.metadata[key]), c.login.parameters[key]); value != standin.Hidden {
+		return value
+	}
+	return ""
+}
+
+func (c *changes) AuthUnseen() bool { return c.login.unseen }
+
+func (c *changes) RemoveIgnored(keys ...string) {
+	for _, key := range keys {
+		c.Remove(key, "which the built-in ignores beside these other keys")
+	}
+}
+
+// usesNoTLS reports whether a trigger with no tls key is known to use no TLS.
+func (c *changes) usesNoTLS(rules scalers.Migration) bool {
+	scheme, _, isURL := strings.Cut(strings.ToLower(strings.TrimSpace(c.metadata[rules.URLKey])), "://")
+	return !c.login.unseen && (rules.URLKey == "" && rules.ReadsUnsafeSsl || isURL && !strings.HasSuffix(scheme, "s"))
 }
 
 // move renames a boolean key that KEDA would take to be about its link to the
@@ -54,7 +76,7 @@ func (c *changes) isZero(key string) bool {
 func (c *changes) move(old, key, on string, read bool) error {
 	text := strings.TrimSpace(c.metadata[old])
 	if !read {
-		c.remove(old, "which this built-in ignores")
+		c.Remove(old, "which this built-in ignores")
 		return nil
 	}
 	set, err := strconv.ParseBool(text)
@@ -63,7 +85,7 @@ func (c *changes) move(old, key, on string, read bool) error {
 	case err != nil && text != "":
 		return fmt.Errorf("%s: %.64q must be true or false", old, text)
 	case !set:
-		c.remove(old, "which was off")
+		c.Remove(old, "which was off")
 	case taken:
 		return fmt.Errorf("it has both %s and %s; keep %[1]s alone", old, key)
 	default:
@@ -75,48 +97,46 @@ func (c *changes) move(old, key, on string, read bool) error {
 }
 
 // plan works out the keys that make the scaler do what the built-in did.
-func plan(scaler scalers.Scaler, o object, t trigger, l login, set map[string]string) (changes, error) {
-	b := builtIns[t.Type]
+func plan(scaler scalers.Scaler, o object, t sentinel.Trigger, l login, set map[string]string) (changes, error) {
+	rules := scaler.Migration()
 	c := changes{metadata: maps.Clone(t.Metadata), login: l, renamed: map[string]string{}}
 	err := errors.Join(
-		c.move("unsafeSsl", "tlsSkipVerify", "true", b.readsUnsafeSsl),
-		c.move("enableTLS", "tls", "enable", b.readsEnableTLS),
+		c.move("unsafeSsl", "tlsSkipVerify", "true", rules.ReadsUnsafeSsl),
+		c.move("enableTLS", "tls", "enable", rules.ReadsEnableTLS),
 	)
 	if err != nil {
 		return changes{}, err
 	}
-	for _, key := range ignoredKeys {
-		c.remove(key, "which KEDA ignores")
-	}
+	c.Remove("metricName", "which KEDA ignores") // left over from its earlier versions
 
 	for _, key := range slices.Sorted(maps.Keys(set)) {
-		if !c.given(key) {
-			c.add(key, set[key], "as asked")
+		if !c.Given(key) {
+			c.Add(key, set[key], "as asked")
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(c.metadata)) {
-		if other, ok := b.replacedBy[key]; ok && c.given(other) {
-			c.remove(key, "since the server uses "+other)
+		if other, ok := rules.ReplacedBy[key]; ok && c.Given(other) {
+			c.Remove(key, "since the server uses "+other)
 		}
 	}
-	if b.optionalTarget != "" && o.hasFormula() && !c.given(b.optionalTarget) {
-		c.add(b.optionalTarget, "1", "which the server needs, though the formula's target is the one that counts")
+	if rules.OptionalTarget != "" && o.hasFormula() && !c.Given(rules.OptionalTarget) {
+		c.Add(rules.OptionalTarget, "1", "which the server needs, though the formula's target is the one that counts")
 	}
-	if b.adjust != nil {
-		b.adjust(&c)
+	if rules.Adjust != nil {
+		rules.Adjust(&c)
 	}
 	switch {
-	case !slices.ContainsFunc([]string{"tlsSkipVerify", "ca", "cert", "Cert", "key"}, c.given) || c.given("tls"):
-	case b.hasPlainLink(c.metadata, l):
-		c.add("tls", "disable", "to keep it off as the built-in did, despite the other TLS keys")
-	case b.urlKey != "" && c.seen(b.urlKey) == "":
-		c.notes = append(c.notes, fmt.Sprintf("%s cannot be seen: unless its URL asks for TLS, add tls: disable, or the server will refuse the other TLS keys", b.urlKey))
+	case !slices.ContainsFunc([]string{"tlsSkipVerify", "ca", "cert", "Cert", "key"}, c.Given) || c.Given("tls"):
+	case c.usesNoTLS(rules):
+		c.Add("tls", "disable", "to keep it off as the built-in did, despite the other TLS keys")
+	case rules.URLKey != "" && c.Seen(rules.URLKey) == "":
+		c.notes = append(c.notes, fmt.Sprintf("%s cannot be seen: unless its URL asks for TLS, add tls: disable, or the server will refuse the other TLS keys", rules.URLKey))
 	}
 	for _, key := range scaler.Keys() {
-		if old, ok := b.defaults[key.Name]; ok && key.Default != "" && key.Default != old && !c.given(key.Name) && !slices.ContainsFunc(key.Aliases, c.given) {
-			c.add(key.Name, old, fmt.Sprintf("to keep the built-in's default of %s; the server's is %s", old, key.Default))
+		if old, ok := rules.Defaults[key.Name]; ok && key.Default != "" && key.Default != old && !c.Given(key.Name) && !slices.ContainsFunc(key.Aliases, c.Given) {
+			c.Add(key.Name, old, fmt.Sprintf("to keep the built-in's default of %s; the server's is %s", old, key.Default))
 		}
 	}
-	err = c.keepJobs(b, o.strategy())
+	err = c.keepJobs(rules, o.strategy())
 	return c, err
 }

@@ -15,7 +15,7 @@ import (
 
 	"github.com/backlog-scaler/backlog-scaler/internal/manifest"
 	"github.com/backlog-scaler/backlog-scaler/internal/sentinel"
-	"github.com/backlog-scaler/backlog-scaler/internal/yamlhint"
+	"github.com/backlog-scaler/backlog-scaler/internal/yamlx"
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
 
@@ -139,7 +139,7 @@ func (m migration) object(o object, all *editor) []Finding {
 	var result []sentinel.Trigger
 	for i, node := range triggers.Content {
 		t, finding := m.trigger(o, node, &edits)
-		if result = append(result, t.Trigger); finding != nil {
+		if result = append(result, t); finding != nil {
 			finding.Subject = fmt.Sprintf("%s, trigger %d (%.64s)", o, i, textAt(node, "type"))
 			findings = append(findings, *finding)
 		}
@@ -158,8 +158,8 @@ func (m migration) object(o object, all *editor) []Finding {
 
 // trigger adds one trigger's edits to all, and returns it as it then is. The
 // finding is nil where there is nothing to say.
-func (m migration) trigger(o object, node *yaml.Node, all *editor) (trigger, *Finding) {
-	var t trigger
+func (m migration) trigger(o object, node *yaml.Node, all *editor) (sentinel.Trigger, *Finding) {
+	var t sentinel.Trigger
 	_ = node.Decode(&t) // it keeps the fields that it can read, as around a template
 	finding := Finding{Line: node.Line}
 	edits := editor{text: all.text}
@@ -212,7 +212,7 @@ func unparsed(d document) []Finding {
 		number, _ := strconv.Atoi(match[1])
 		message, line = message[len(match[0]):], max(number, 1)
 	}
-	return []Finding{{line, "document", Unreadable, []string{"it is not valid YAML: " + message + yamlhint.For(d.source, d.linesBefore)}}}
+	return []Finding{{line, "document", Unreadable, []string{"it is not valid YAML: " + message + yamlx.Hint(d.source, d.linesBefore)}}}
 }
 
 // reasons returns the lines of an error, which is one for each that was joined.

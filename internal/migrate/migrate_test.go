@@ -16,6 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/prometheus"
+	"github.com/backlog-scaler/backlog-scaler/scalers/redis"
 )
 
 var update = flag.Bool("update", false, "rewrite the expected files in testdata")
@@ -56,7 +58,10 @@ func (c testConfig) Trigger(testConnection) (scalers.Trigger, error) {
 
 var (
 	mutualTLS = Options{
-		Scalers:       []scalers.Scaler{scalers.New[testConnection, testConfig]("redis"), scalers.New[testConnection, testConfig]("prometheus")},
+		Scalers: []scalers.Scaler{
+			scalers.New[testConnection, testConfig]("redis").WithMigration(redis.Scalers()[0].Migration()),
+			scalers.New[testConnection, testConfig]("prometheus").WithMigration(prometheus.Scalers()[0].Migration()),
+		},
 		ScalerAddress: "backlog-scaler.keda:9090", ClusterAuthentication: "backlog-scaler",
 	}
 	plaintext = Options{Scalers: mutualTLS.Scalers, ScalerAddress: "127.0.0.1:9090"}

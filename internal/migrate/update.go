@@ -14,13 +14,14 @@ import (
 
 // update brings a trigger that already calls the server to what converting it
 // would give. It returns what it changed, which is nothing on a further run.
-func (m migration) update(o object, node *yaml.Node, t trigger, e *editor) ([]string, error) {
+func (m migration) update(o object, node *yaml.Node, t sentinel.Trigger, e *editor) ([]string, error) {
 	l := login{}
 	if logins, err := m.logins(o.namespace, &sentinel.AuthenticationRef{Name: t.Metadata["triggerAuthentication"]}); err == nil {
 		l = logins[0]
 	}
 	c := changes{metadata: maps.Clone(t.Metadata), login: l}
-	if err := c.keepJobs(builtIns[strings.TrimSpace(t.Metadata["scalerType"])], o.strategy()); err != nil {
+	scaler, _ := m.scaler(strings.TrimSpace(t.Metadata["scalerType"]))
+	if err := c.keepJobs(scaler.Migration(), o.strategy()); err != nil {
 		return nil, err
 	}
 	stopPush := t.Type == externalPush && o.hasFormula()

@@ -9,10 +9,9 @@ import (
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
 
-// The values of Decision.Limit.
+// The values of Decision.Limit, beside the names of a scaler's Caps.
 const (
 	LimitConsumers = "maxConsumers"
-	LimitCatchUp   = "maxCatchUpBytesPerSecond"
 	LimitDrainRate = "maxDrainRate"
 	LimitNoGain    = "noGain"
 )

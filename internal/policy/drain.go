@@ -16,10 +16,10 @@ type drain struct {
 	flow     *flow
 
 	shifts  shiftDetector
-	glance  glance
-	gauge   gauge
+	quick   quickRate
+	meter   throughputMeter
 	learner learner
-	debt    debt
+	backlog effectiveBacklog
 	guard   guard
 
 	// workload is the last that was known.
@@ -32,19 +32,19 @@ type drain struct {
 	// perReplica is the most work that a replica has had in hand.
 	perReplica float64
 
-	// latest is this backlog's last reading, and gauged says that the replicas which
+	// latest is this backlog's last measurement, and metered says that the replicas which
 	// now run have had one.
-	latest reading
-	gauged bool
+	latest  measurement
+	metered bool
 	// proven is the highest throughput of late.
 	proven float64
 
 	// asked is the last demand, and raisedTo the most that the threshold rule has asked for.
 	asked, raisedTo int
-	// sparing says that only the estimate of a replica's rate prevents a scale-in, and
-	// creepFor is the seconds for which that estimate goes on rising.
-	sparing  bool
-	creepFor float64
+	// couldScaleIn says that only the estimate of a replica's rate prevents a scale-in, and
+	// probeFor is the seconds for which that estimate goes on rising.
+	couldScaleIn bool
+	probeFor     float64
 }
 
 func (r *drain) rate() float64 { return cmp.Or(r.settings.ReplicaRate, r.learner.rate) }
@@ -60,13 +60,13 @@ func (r *drain) sure() bool { return r.settings.ReplicaRate > 0 || r.learner.mea
 // observe updates every estimate.
 func (r *drain) observe(st step, s scalers.Sample, workload scalers.Optional[Replicas]) {
 	r.follow(workload, s.Rebalancing)
-	patience := r.patience(s)
+	stallSeconds := r.stallSeconds(s)
 	r.count(st, s)
-	r.gauge.listen(st, s, r.workload.Value.Ready > 0 || !r.workload.Known && r.working, patience)
+	r.meter.listen(st, s, r.workload.Value.Ready > 0 || !r.workload.Known && r.working, stallSeconds)
 
 	held := r.guard.holding()
 	r.learn(st, s, workload.Value.Ready)
-	r.watchDownstream(st, s, workload.Known, patience)
+	r.watchDownstream(st, s, workload.Known, stallSeconds)
 	if held && !r.guard.holding() {
 		r.learner.restore(r.guard.healthy)
 	}
@@ -75,7 +75,7 @@ func (r *drain) observe(st step, s scalers.Sample, workload scalers.Optional[Rep
 	if !r.workload.Known {
 		capacity = r.flow.finishes.rate().Value
 	}
-	r.debt.add(st, s, capacity, min(patience, max(longestStanding, 2.5*r.gauge.longestSilence))+usualGap)
+	r.backlog.add(st, s, capacity, min(stallSeconds, max(longestBaselineLag, 2.5*r.meter.longestSilence))+usualGap)
 }
 
 // follow takes the latest count of replicas.
@@ -117,41 +117,41 @@ func (r *drain) count(st step, s scalers.Sample) {
 
 // learn measures the replicas, of which ready is 0 if their number is unknown.
 func (r *drain) learn(st step, s scalers.Sample, ready int) {
-	// The HPA scales in only once every recommendation agrees, so noise must not stop the creep.
-	if r.creepFor -= st.seconds; r.sparing {
-		r.creepFor = rateMemory
+	// The HPA scales in only once every recommendation agrees, so noise must not stop the probe.
+	if r.probeFor -= st.seconds; r.couldScaleIn {
+		r.probeFor = rateMemory
 	}
-	if r.creepFor > 0 && !st.late && !r.latest.block.behind {
-		r.learner.creep(st.seconds)
+	if r.probeFor > 0 && !st.late && !r.latest.block.behind {
+		r.learner.probeUp(st.seconds)
 	}
-	if r.glance.add(st, s, ready, r.gauge.longestSilence) {
-		r.learner.glimpse(r.glance.rate)
+	if r.quick.add(st, s, ready, r.meter.longestSilence) {
+		r.learner.takeQuickRate(r.quick.rate)
 	}
 
-	r.gauged = r.gauged && r.gauge.replicas == ready
+	r.metered = r.metered && r.meter.replicas == ready
 	r.proven = ease(r.proven, 0, st.seconds, provenMemory)
-	if reading, ok := r.gauge.add(st, s, ready); ok {
-		r.latest, r.gauged = reading, r.gauged || reading.enough
-		r.proven = max(r.proven, reading.block.finished/reading.block.seconds)
-		r.learner.read(reading, r.settings.TargetUtilization, r.sparing)
-		r.guard.read(reading, r.workload.Value)
+	if m, ok := r.meter.add(st, s, ready); ok {
+		r.latest, r.metered = m, r.metered || m.enough
+		r.proven = max(r.proven, m.block.finished/m.block.seconds)
+		r.learner.read(m, r.settings.TargetUtilization, r.couldScaleIn)
+		r.guard.read(m, r.workload.Value)
 	}
 }
 
 // watchDownstream tells the guard of stalls and of time. Unless the replicas are
 // counted, it can know only of stalls.
-func (r *drain) watchDownstream(st step, s scalers.Sample, counted bool, patience float64) {
+func (r *drain) watchDownstream(st step, s scalers.Sample, counted bool, stallSeconds float64) {
 	w := r.workload.Value
 	if !counted {
 		w = Replicas{Desired: r.asked, Ready: r.asked}
 	}
 	switch {
 	case s.Backlog() == 0:
-		r.stalled, r.latest = false, reading{}
+		r.stalled, r.latest = false, measurement{}
 		r.guard.clear()
-	case r.gauge.silence >= patience:
+	case r.meter.silence >= stallSeconds:
 		r.stalled = true
-		r.gauge.restart()
+		r.meter.restart()
 		r.guard.stall(w)
 	case st.finished > 0 && (!counted || r.stalled && r.guard.healthy == 0):
 		r.stalled = false
@@ -160,13 +160,13 @@ func (r *drain) watchDownstream(st step, s scalers.Sample, counted bool, patienc
 		r.stalled = false
 	}
 	if !st.late {
-		r.guard.tick(st.elapsed, 5*r.gauge.longestSilence+r.gauge.jobTime+s.Delay.Seconds(), w)
+		r.guard.tick(st.elapsed, 5*r.meter.longestSilence+r.meter.jobTime+s.Delay.Seconds(), w)
 	}
 }
 
-// patience is how many seconds replicas with work may go without finishing any.
-func (r *drain) patience(s scalers.Sample) float64 {
-	seconds := max(20, 2.5*r.gauge.longestSilence, 3*r.gauge.standing)
+// stallSeconds is how many seconds replicas with work may go without finishing any.
+func (r *drain) stallSeconds(s scalers.Sample) float64 {
+	seconds := max(20, 2.5*r.meter.longestSilence, 3*r.meter.baselineLagSeconds)
 	if r.rate() > 0 {
 		seconds = max(seconds, 3/r.rate())
 	}
@@ -174,7 +174,7 @@ func (r *drain) patience(s scalers.Sample) float64 {
 	case r.working && r.learner.rate > 0:
 		return seconds
 	case s.InFlight.Value > 0 && r.rate() == 0:
-		return max(seconds, 900) // nothing says yet how long a job takes
+		return max(seconds, 900) // no job has ended yet, so one may take minutes
 	}
-	return max(seconds, 90) // nor how long a start or a commit does
+	return max(seconds, 90) // no work has been seen to finish, so allow for a pod's start and a first commit
 }

@@ -22,11 +22,11 @@ const (
 type guard struct {
 	// healthy is one replica's rate when last there was no trouble.
 	healthy float64
-	// last is the latest pace of this backlog, and fewer the latest with fewer replicas.
-	last, fewer pace
+	// last is the latest throughput of this backlog, and fewer the latest with fewer replicas.
+	last, fewer throughput
 
 	// base is the count to hold and what it finishes. It is zero while nothing is held.
-	base pace
+	base throughput
 	// trial, above 0, is the count being tried.
 	trial int
 	// clock is the seconds of this trial or rest.
@@ -41,13 +41,13 @@ func (g *guard) most() int { return max(g.base.replicas, g.trial) }
 // clear ends a backlog, and any hold with it.
 func (g *guard) clear() { *g = guard{healthy: g.healthy} }
 
-func (g *guard) hold(base pace, trial int) { g.base, g.trial, g.clock = base, trial, 0 }
+func (g *guard) hold(base throughput, trial int) { g.base, g.trial, g.clock = base, trial, 0 }
 
-// holdUseful holds the replicas that today's throughput takes at an earlier pace. Those
+// holdUseful holds the replicas that today's throughput takes at an earlier throughput. Those
 // that run get a trial first, as they may only be warming up.
-func (g *guard) holdUseful(now, earlier pace, w Replicas) {
+func (g *guard) holdUseful(now, earlier throughput, w Replicas) {
 	useful := min(max(whole(now.rate/earlier.each()), earlier.replicas), now.replicas)
-	g.hold(pace{useful, now.rate, now.doubt}, max(w.Desired, now.replicas))
+	g.hold(throughput{useful, now.rate, now.stdErr}, max(w.Desired, now.replicas))
 }
 
 // aFewMore is enough more to show in throughput, and to pass the HPA's tolerance.
@@ -56,14 +56,14 @@ func aFewMore(replicas int) int { return replicas + (replicas+6)/7 }
 // stall records that the replicas finish nothing.
 func (g *guard) stall(w Replicas) {
 	if !g.holding() {
-		g.hold(pace{replicas: max(w.Desired, w.Ready)}, 0)
+		g.hold(throughput{replicas: max(w.Desired, w.Ready)}, 0)
 	}
-	g.base.rate, g.base.doubt = 0, 0
-	g.last, g.fewer = pace{replicas: w.Ready}, pace{}
+	g.base.rate, g.base.stdErr = 0, 0
+	g.last, g.fewer = throughput{replicas: w.Ready}, throughput{}
 }
 
-// read takes a gauge's reading, and holds if it shows trouble.
-func (g *guard) read(r reading, w Replicas) {
+// read takes a measurement, and holds if it shows trouble.
+func (g *guard) read(r measurement, w Replicas) {
 	if !r.block.behind {
 		g.clear()
 	}
@@ -81,11 +81,11 @@ func (g *guard) read(r reading, w Replicas) {
 		return
 	}
 
-	gain, due, doubt := compare(g.fewer, now)
+	gain, due, stdErr := compare(g.fewer, now)
 	switch {
-	case due > 0 && gain < due/2 && gain+2*doubt < due:
+	case due > 0 && gain < due/2 && gain+2*stdErr < due:
 		g.holdUseful(now, g.fewer, w)
-	case !r.partial && now.rate+2*now.doubt < slowdown*g.healthy*float64(now.replicas):
+	case !r.partial && now.rate+2*now.stdErr < slowdown*g.healthy*float64(now.replicas):
 		g.hold(now, max(w.Desired, aFewMore(now.replicas)))
 	case g.healthy == 0:
 		g.healthy = now.each()
@@ -95,9 +95,9 @@ func (g *guard) read(r reading, w Replicas) {
 }
 
 // judge ends the hold if the replicas have recovered, or more of them helped.
-func (g *guard) judge(now pace, w Replicas) {
-	gain, due, doubt := compare(g.base, now)
-	helped := due > 0 && gain > fairGain*due+min(2*doubt, 0.3*due)
+func (g *guard) judge(now throughput, w Replicas) {
+	gain, due, stdErr := compare(g.base, now)
+	helped := due > 0 && gain > fairGain*due+min(2*stdErr, 0.3*due)
 	switch {
 	case helped && now.replicas > aFewMore(g.base.replicas) && now.each() < slowdown*g.base.each():
 		g.holdUseful(now, g.base, w) // only some of them did
@@ -114,15 +114,15 @@ func (g *guard) judge(now pace, w Replicas) {
 }
 
 // compare returns what more replicas added to throughput, what they would have
-// added at the old rate for each, and the doubt in that. All are 0 unless after has more.
-func compare(before, after pace) (gain, due, doubt float64) {
+// added at the old rate for each, and the standard error of that. All are 0 unless after has more.
+func compare(before, after throughput) (gain, due, stdErr float64) {
 	if before.rate == 0 || after.replicas <= before.replicas {
 		return 0, 0, 0
 	}
-	return after.rate - before.rate, before.each() * float64(after.replicas-before.replicas), math.Hypot(before.doubt, after.doubt)
+	return after.rate - before.rate, before.each() * float64(after.replicas-before.replicas), math.Hypot(before.stdErr, after.stdErr)
 }
 
-// tick moves between trials and rests. A reading takes about readingTime seconds.
+// tick moves between trials and rests. A measurement takes about readingTime seconds.
 func (g *guard) tick(seconds, readingTime float64, w Replicas) {
 	if !g.holding() || g.trial > 0 && w.Ready <= g.base.replicas {
 		return

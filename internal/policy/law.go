@@ -17,31 +17,31 @@ const uncounted = "a replica's rate cannot be learned without a count of replica
 // demand applies the drain-time law, or what stands in for it while a rate is unknown.
 // extra is added to the backlog, and target is the threshold.
 func (r *drain) demand(d *Decision, s scalers.Sample, extra, target float64) demand {
-	r.sparing = false
+	r.couldScaleIn = false
 	if r.rate() == 0 {
 		return r.unlearned(d, s, extra, target)
 	}
-	arrivals, owed := d.ArrivalRate.Value, r.debt.owed(s, r.working)+extra
+	arrivals, backlog := d.ArrivalRate.Value, r.backlog.effective(s, r.working)+extra
 	if r.idle > activityWindow && arrivals < 0.01*r.rate() {
 		arrivals = 0 // an average never reaches it
 	}
-	forArrivals, forBacklog := r.law(arrivals, owed, r.rate())
+	forArrivals, forBacklog := r.law(arrivals, backlog, r.rate())
 	d.say("One replica finishes %v messages a second (%s).", figure(d.ReplicaRate.Value), r.origin())
 	if r.rate() > 1.005*d.ReplicaRate.Value {
 		d.say("That is taken as %v, to find out whether replicas have become faster.", figure(r.rate()))
 	}
 	d.say("Arrivals of %v a second need %v replicas, and draining a backlog of %v in %v needs %v more.",
-		figure(arrivals), figure(forArrivals), figure(owed), r.settings.TargetDrainTime, figure(forBacklog))
-	if r.debt.pardoned > r.usualLag(arrivals) {
-		d.say("That leaves out %v that a rebalance held up.", figure(r.debt.pardoned))
+		figure(arrivals), figure(forArrivals), figure(backlog), r.settings.TargetDrainTime, figure(forBacklog))
+	if r.backlog.rebalanceLag > r.usualLag(arrivals) {
+		d.say("That leaves out %v that a rebalance held up.", figure(r.backlog.rebalanceLag))
 	}
 
 	need, current := forArrivals+forBacklog, float64(r.workload.Value.Desired)
-	r.sparing = current > 1 && !scalesIn(need, current) && need <= leeway*current
+	r.couldScaleIn = current > 1 && !scalesIn(need, current) && need <= leeway*current
 	if need > current {
-		need = r.restrain(d, need, arrivals, owed)
+		need = r.limitScaleOut(d, need, arrivals, backlog)
 	} else {
-		need = r.retain(d, s, need, arrivals)
+		need = r.limitScaleIn(d, s, need, arrivals)
 	}
 	if s.Backlog() > 0 {
 		need = max(need, 1)
@@ -49,16 +49,16 @@ func (r *drain) demand(d *Decision, s scalers.Sample, extra, target float64) dem
 	return newDemand(asShare(need, current)*newDemand(0, target).target, target)
 }
 
-// law returns the replicas that keep up with arrivals, and those that drain what is owed.
-func (r *drain) law(arrivals, owed, rate float64) (forArrivals, forBacklog float64) {
-	forBacklog = owed / r.settings.TargetDrainTime.Seconds() / rate
-	return arrivals / r.settings.TargetUtilization / rate, min(forBacklog, owed) // a message cannot use two replicas
+// law returns the replicas that keep up with arrivals, and those that drain the backlog.
+func (r *drain) law(arrivals, backlog, rate float64) (forArrivals, forBacklog float64) {
+	forBacklog = backlog / r.settings.TargetDrainTime.Seconds() / rate
+	return arrivals / r.settings.TargetUtilization / rate, min(forBacklog, backlog) // a message cannot use two replicas
 }
 
 // usualLag is the most backlog that says nothing of whether the replicas keep up.
 func (r *drain) usualLag(arrivals float64) float64 {
-	if r.gauge.immovable {
-		return arrivals * (2*r.gauge.standing + usualGap)
+	if r.meter.immovable {
+		return arrivals * (2*r.meter.baselineLagSeconds + usualGap)
 	}
 	return arrivals * usualGap
 }
@@ -73,42 +73,42 @@ func (r *drain) origin() string {
 	return "estimated, until a backlog shows more"
 }
 
-// restrain lowers a need for more replicas where the evidence for it is thin.
-func (r *drain) restrain(d *Decision, need, arrivals, owed float64) float64 {
+// limitScaleOut lowers a need for more replicas where the evidence for it is thin.
+func (r *drain) limitScaleOut(d *Decision, need, arrivals, backlog float64) float64 {
 	w := r.workload.Value
 	if w.Ready == 0 || r.settings.ReplicaRate > 0 {
 		return need
 	}
 	current, rate := float64(w.Desired), r.rate()
-	if !r.learner.measured && !r.learner.glimpsed && owed <= r.usualLag(arrivals) {
+	if !r.learner.measured && !r.learner.hinted && backlog <= r.usualLag(arrivals) {
 		d.say("The replicas keep up, so none is added on an estimate.")
 		return current
 	}
-	if !r.learner.measured && r.glance.rate > rate {
-		rate = r.glance.rate // a guess from a quiet time can be far too low
+	if !r.learner.measured && r.quick.rate > rate {
+		rate = r.quick.rate // a guess from a quiet time can be far too low
 		d.say("Each replica has just finished %v a second, which needs fewer.", figure(rate))
 	}
-	forArrivals, forBacklog := r.law(arrivals, owed, rate)
+	forArrivals, forBacklog := r.law(arrivals, backlog, rate)
 	need = max(current, forArrivals+forBacklog)
 
 	// The HPA keeps a count for minutes, so untried throughput is approached in steps.
 	most := max(current, math.Floor(1.2*forArrivals+0.05), math.Ceil(forArrivals), math.Round(2*r.proven/rate))
-	if need > most && r.guarded() && (w.Ready < w.Desired || !r.gauged) {
+	if need > most && r.guarded() && (w.Ready < w.Desired || !r.metered) {
 		d.say("No more than %v are asked for until the newest have shown that they help.", replicaCount(whole(most)))
 		return most
 	}
 	return need
 }
 
-// retain raises a need for fewer replicas where removing them would be hasty.
-func (r *drain) retain(d *Decision, s scalers.Sample, need, arrivals float64) float64 {
+// limitScaleIn raises a need for fewer replicas where removing them would be hasty.
+func (r *drain) limitScaleIn(d *Decision, s scalers.Sample, need, arrivals float64) float64 {
 	current := float64(r.workload.Value.Desired)
 	inHand := s.InFlight.Value / max(r.perReplica, r.rate()*r.settings.TargetDrainTime.Seconds(), 1)
 	switch {
-	case r.watched < warmUp, !r.debt.known, !r.sure() && !r.gauged && s.Waiting > 0:
+	case r.watched < warmUp, !r.backlog.known, !r.sure() && !r.metered && s.Waiting > 0:
 		return r.holdAtStart(d)
 	case !scalesIn(need, current):
-	case s.Rebalancing, r.debt.pardoned > r.usualLag(arrivals):
+	case s.Rebalancing, r.backlog.rebalanceLag > r.usualLag(arrivals):
 		d.say("No replica is removed during a rebalance, or until its lag is gone.")
 		return current
 	case r.latest.draining:
@@ -158,12 +158,12 @@ func (r *drain) unlearned(d *Decision, s scalers.Sample, extra, target float64) 
 	case !r.workload.Known:
 		d.say("The threshold applies, as %s.", uncounted)
 	case w.Ready == 0:
-	case s.InFlight.Known && r.glance.promising():
+	case s.InFlight.Known && r.quick.promising():
 		// A sample or two more will give the rate, and the HPA keeps a wrong count for minutes.
 		backlog = explained
 	case s.InFlight.Known:
 		backlog = max(s.Waiting, min(backlog, s.Waiting+float64(w.Ready)), explained)
-	case r.watched < longestStanding+warmUp || r.working && r.watched < 5*longestStanding:
+	case r.watched < longestBaselineLag+warmUp || r.working && r.watched < 5*longestBaselineLag:
 		backlog = explained
 	}
 	if backlog < s.Backlog() {

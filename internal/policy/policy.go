@@ -14,14 +14,14 @@ import (
 
 // A Policy decides for one trigger. It is not safe for concurrent use.
 type Policy struct {
-	settings    Settings
-	metrics     []scalers.Metric
-	cachePolicy scalers.CachePolicy
+	settings   Settings
+	metrics    []scalers.Metric
+	rateLimits bool
 
 	meter  meter
 	recent recentArrivals
 	flow   flow
-	cache  cacheState
+	busy   busyRate
 	// drain is nil unless targetDrainTime or maxDrainRate is set.
 	drain *drain
 }
@@ -33,7 +33,7 @@ func New(settings Settings, trigger scalers.Trigger) (*Policy, error) {
 	}
 	settings.TargetUtilization = cmp.Or(settings.TargetUtilization, DefaultUtilization)
 	settings.ConsumersPerReplica = cmp.Or(settings.ConsumersPerReplica, 1)
-	p := &Policy{settings: settings, metrics: trigger.Metrics, cachePolicy: trigger.Cache}
+	p := &Policy{settings: settings, metrics: trigger.Metrics, rateLimits: trigger.RateLimits}
 	if settings.TargetDrainTime > 0 || settings.MaxDrainRate > 0 {
 		p.drain = &drain{settings: &p.settings, flow: &p.flow}
 	}
@@ -64,7 +64,7 @@ func (p *Policy) Resume(earlier *Policy) *Policy {
 	sameMetric := func(a, b scalers.Metric) bool {
 		return a.Name == b.Name && a.Target == b.Target && a.Activation == b.Activation
 	}
-	if !reflect.DeepEqual(p.settings, earlier.settings) || p.cachePolicy != earlier.cachePolicy || !slices.EqualFunc(p.metrics, earlier.metrics, sameMetric) {
+	if !reflect.DeepEqual(p.settings, earlier.settings) || p.rateLimits != earlier.rateLimits || !slices.EqualFunc(p.metrics, earlier.metrics, sameMetric) {
 		return p
 	}
 	// A new Source counts its totals from a new origin.
@@ -73,9 +73,7 @@ func (p *Policy) Resume(earlier *Policy) *Policy {
 }
 
 // NeedsReplicas reports whether Observation.Replicas would be used.
-func (p *Policy) NeedsReplicas() bool {
-	return p.drain != nil || p.cachePolicy != scalers.CachePolicy{}
-}
+func (p *Policy) NeedsReplicas() bool { return p.drain != nil || p.rateLimits }
 
 // Replicas is the state of the scaled workload.
 type Replicas struct {
@@ -112,28 +110,22 @@ func (p *Policy) Observe(o Observation) Decision {
 		recent = s.ArrivalRate.Value * activityWindow
 		d.ArrivalRate = cmp.Or(d.ArrivalRate, s.ArrivalRate)
 	}
+	running, rate := workload.Value.Ready, cmp.Or(p.busy.observe(o.At, s, workload), d.ReplicaRate.Value)
 
 	for i, m := range p.metrics {
 		var want demand
-		var advice cacheAdvice
+		var caps []scalers.Cap
 		if m.Measure != nil {
 			want = d.measure(m, s)
 		} else {
-			if s.Cache != nil {
-				advice = p.cache.advise(cacheInput{
-					At: o.At, Sample: s, Policy: p.cachePolicy, Target: m.Target,
-					Running:     scalers.Optional[int]{Value: workload.Value.Ready, Known: workload.Known},
-					ArrivalRate: d.ArrivalRate, FinishRate: p.flow.finishes.rate(), ReplicaRate: d.ReplicaRate,
-				})
-			}
 			if p.settings.TargetDrainTime > 0 {
-				want = p.drain.demand(&d, s, advice.Extra, m.Target)
+				want = p.drain.demand(&d, s, s.ExtraWork, m.Target)
 			} else {
-				want = d.threshold(s.Backlog(), advice.Extra, m.Target)
+				want = d.threshold(s.Backlog(), s.ExtraWork, m.Target)
 			}
 			d.activate(s, recent, m.Activation)
-			d.Active = d.Active || advice.Wake
-			d.Reasons = append(d.Reasons, advice.Reasons...)
+			p.applyFloors(&d, &want, s.Floors, running, rate)
+			caps = s.Caps
 		}
 		if i == 0 && uncounted > 0 {
 			d.say("Work in flight (%v) asks for no replicas, as countInFlight is false.", figure(uncounted))
@@ -146,7 +138,9 @@ func (p *Policy) Observe(o Observation) Decision {
 			}
 			d.say("One replica stays awake: %s.", strings.TrimSuffix(s.KeepAwake, "."))
 		}
-		p.bound(&d, &want, s, advice)
+		p.fitConsumers(&d, &want, s)
+		p.applyCaps(&d, &want, caps, running, rate)
+		p.protect(&d, &want, s)
 		d.Values[i], d.Replicas = want.value, max(d.Replicas, want.replicas())
 	}
 
@@ -178,11 +172,8 @@ func (p *Policy) replicasFor(consumers int) int {
 	return whole(float64(consumers) / float64(p.settings.ConsumersPerReplica))
 }
 
-// bound raises a demand to its floors, and then lowers it to its caps.
-func (p *Policy) bound(d *Decision, want *demand, s scalers.Sample, advice cacheAdvice) {
-	if advice.AtLeast > 0 && want.replicas() < advice.AtLeast {
-		want.set(advice.AtLeast)
-	}
+// fitConsumers asks only for replicas that would get a share of the work.
+func (p *Policy) fitConsumers(d *Decision, want *demand, s scalers.Sample) {
 	if n := want.replicas(); n > 0 && s.EvenOver > 0 {
 		even := p.shares(s).atLeast(n)
 		want.set(even)
@@ -196,9 +187,10 @@ func (p *Policy) bound(d *Decision, want *demand, s scalers.Sample, advice cache
 	if most := s.MaxConsumers; most.Known && d.limit(want, p.replicasFor(most.Value), LimitConsumers) {
 		d.say("No more than %v can take work from this source.", replicaCount(want.replicas()))
 	}
-	if advice.AtMost > 0 && d.limit(want, advice.AtMost, LimitCatchUp) {
-		d.Reasons = append(d.Reasons, advice.CapReason)
-	}
+}
+
+// protect applies the caps that shield what is downstream, and keeps the shares even under every cap.
+func (p *Policy) protect(d *Decision, want *demand, s scalers.Sample) {
 	if p.drain != nil {
 		p.drain.protect(d, want)
 	}

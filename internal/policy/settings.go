@@ -2,7 +2,6 @@ package policy
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -42,17 +41,17 @@ func (s Settings) check(trigger scalers.Trigger) error {
 	var errs []error
 	if s.TargetDrainTime == 0 {
 		if s.TargetUtilization != 0 {
-			errs = append(errs, errors.New("targetUtilization: needs targetDrainTime"))
+			errs = append(errs, scalers.KeyErrorf("targetUtilization", "needs targetDrainTime"))
 		}
 		if s.DownstreamGuard != nil && !s.guardable() {
-			errs = append(errs, errors.New("downstreamGuard: needs targetDrainTime"))
+			errs = append(errs, scalers.KeyErrorf("downstreamGuard", "needs targetDrainTime"))
 		}
 		if s.ReplicaRate != 0 && s.MaxDrainRate == 0 {
-			errs = append(errs, errors.New("replicaRate: needs targetDrainTime or maxDrainRate"))
+			errs = append(errs, scalers.KeyErrorf("replicaRate", "needs targetDrainTime or maxDrainRate"))
 		}
 	}
 	if s.MaxDrainRate != 0 && s.MaxDrainRate < s.ReplicaRate {
-		errs = append(errs, fmt.Errorf("maxDrainRate: %v is less than one replica's replicaRate of %v", figure(s.MaxDrainRate), figure(s.ReplicaRate)))
+		errs = append(errs, scalers.KeyErrorf("maxDrainRate", "%v is less than one replica's replicaRate of %v", figure(s.MaxDrainRate), figure(s.ReplicaRate)))
 	}
 
 	noRates := "this scaler cannot tell how fast messages arrive and finish"
@@ -61,11 +60,11 @@ func (s Settings) check(trigger scalers.Trigger) error {
 	}
 	switch {
 	case s.TargetDrainTime != 0 && !trigger.Rates:
-		errs = append(errs, fmt.Errorf("targetDrainTime: %s", noRates))
+		errs = append(errs, scalers.KeyErrorf("targetDrainTime", "%s", noRates))
 	case s.TargetDrainTime != 0 && !slices.ContainsFunc(trigger.Metrics, func(m scalers.Metric) bool { return m.Measure == nil }):
-		errs = append(errs, errors.New("targetDrainTime: needs a trigger that scales on the count of messages, and this one scales on another figure"))
+		errs = append(errs, scalers.KeyErrorf("targetDrainTime", "needs a trigger that scales on the count of messages, and this one scales on another figure"))
 	case s.MaxDrainRate != 0 && s.ReplicaRate == 0 && !trigger.Rates:
-		errs = append(errs, fmt.Errorf("maxDrainRate: needs replicaRate, as %s", noRates))
+		errs = append(errs, scalers.KeyErrorf("maxDrainRate", "needs replicaRate, as %s", noRates))
 	}
 	return errors.Join(errs...)
 }

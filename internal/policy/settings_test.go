@@ -88,10 +88,10 @@ func TestTheLaw(t *testing.T) {
 		assert.False(t, d.DrainTime.Known, "5 replicas never catch up")
 	})
 	t.Run("records on disk weigh more", func(t *testing.T) {
-		p, err := New(given, scalers.Trigger{Metrics: []scalers.Metric{lag}, Rates: true, Cache: scalers.CachePolicy{DiskLagWeight: 2}})
+		p, err := New(given, scalers.Trigger{Metrics: []scalers.Metric{lag}, Rates: true, RateLimits: true})
 		require.NoError(t, err)
 		cold := queue
-		cold.Cache = &scalers.Cache{Origin: scalers.CacheModel, TailLag: 1200, DiskLag: 1800}
+		cold.ExtraWork = 1800
 		assert.Equal(t, 18, feed(p, 90, cold).Replicas)
 	})
 }

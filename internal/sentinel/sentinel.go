@@ -42,6 +42,7 @@ type Object struct {
 type Trigger struct {
 	Type              string             `yaml:"type" json:"type"`
 	Name              string             `yaml:"name,omitempty" json:"name,omitempty"`
+	MetricType        string             `yaml:"metricType,omitempty" json:"metricType,omitempty"`
 	AuthenticationRef *AuthenticationRef `yaml:"authenticationRef,omitempty" json:"authenticationRef,omitempty"`
 	Metadata          map[string]string  `yaml:"metadata" json:"metadata"`
 }

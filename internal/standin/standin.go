@@ -92,7 +92,7 @@ func (s *search) findSlots(anyAuth bool) {
 		}
 	}
 	for _, at := range s.slots {
-		at.candidates = append(at.candidates, candidates(s.scaler.Type(), keys[at.key], seen)...)
+		at.candidates = append(at.candidates, candidates(s.scaler, keys[at.key], seen)...)
 		at.values[at.name] = at.candidates[0]
 	}
 }

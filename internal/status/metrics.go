@@ -20,35 +20,43 @@ func triggerDesc(name, help string, more ...string) *prometheus.Desc {
 var (
 	triggersDesc = prometheus.NewDesc("backlog_scaler_triggers", "Triggers, by state.", []string{"scaler_type", "state"}, nil)
 	omittedDesc  = prometheus.NewDesc("backlog_scaler_triggers_without_metrics", "Triggers past --max-trigger-metrics.", nil, nil)
-	degradedDesc = prometheus.NewDesc("backlog_scaler_cache_degraded_triggers", "Triggers whose cache split is less exact than they asked for.", nil, nil)
 	flaggedDesc  = prometheus.NewDesc("backlog_scaler_flagged_triggers", "Triggers whose object has a fault: no_sentinel, no_stream or no_metric.", []string{"flag"}, nil)
 
-	flagDesc          = triggerDesc("flagged", "1 for each fault of the trigger's object.", "flag")
-	failingDesc       = triggerDesc("failing", "1 if the trigger has no answer for KEDA.")
-	activeDesc        = triggerDesc("active", "1 if the workload should run.")
-	backlogDesc       = triggerDesc("backlog", "Messages waiting and in flight.")
-	replicasDesc      = triggerDesc("replicas_wanted", "Replicas that the trigger asks for, before the object's bounds.")
-	ageDesc           = triggerDesc("sample_age_seconds", "Age of the broker's figures.")
-	lagDesc           = triggerDesc("lag_seconds", "Age of the oldest unfinished message.")
-	arrivalDesc       = triggerDesc("arrival_rate", "Messages arriving a second.")
-	replicaRateDesc   = triggerDesc("replica_rate", "Messages that one replica finishes a second.")
-	drainDesc         = triggerDesc("drain_seconds", "Expected time to drain the backlog.")
-	originDesc        = triggerDesc("cache_origin", "1 for where the cache split came from: agent, model or unknown.", "origin")
-	cacheDegradedDesc = triggerDesc("cache_degraded", "1 if the cache split is less exact than the trigger asked for.")
-	tailDesc          = triggerDesc("tail_lag", "Unread records in the broker's cache.")
-	diskDesc          = triggerDesc("disk_lag", "Unread records on the broker's disk.")
-	diskBytesDesc     = triggerDesc("disk_lag_bytes", "Unread bytes on the broker's disk.")
-	evictionDesc      = triggerDesc("eviction_seconds", "Time until the oldest unread record leaves the cache.")
+	flagDesc        = triggerDesc("flagged", "1 for each fault of the trigger's object.", "flag")
+	failingDesc     = triggerDesc("failing", "1 if the trigger has no answer for KEDA.")
+	activeDesc      = triggerDesc("active", "1 if the workload should run.")
+	backlogDesc     = triggerDesc("backlog", "Messages waiting and in flight.")
+	replicasDesc    = triggerDesc("replicas_wanted", "Replicas that the trigger asks for, before the object's bounds.")
+	ageDesc         = triggerDesc("sample_age_seconds", "Age of the broker's figures.")
+	lagDesc         = triggerDesc("lag_seconds", "Age of the oldest unfinished message.")
+	arrivalDesc     = triggerDesc("arrival_rate", "Messages arriving a second.")
+	replicaRateDesc = triggerDesc("replica_rate", "Messages that one replica finishes a second.")
+	drainDesc       = triggerDesc("drain_seconds", "Expected time to drain the backlog.")
 )
 
 type collector struct {
 	list Lister
 	most int
+	// details has the series of each declared Detail that has a Metric.
+	details map[*scalers.Detail]detailDescs
 }
+
+type detailDescs struct{ number, word, total *prometheus.Desc }
 
 // NewCollector exports counts of all triggers, and series of their own for the
 // first most of them, so that labels stay bounded.
-func NewCollector(list Lister, most int) prometheus.Collector { return collector{list, max(most, 0)} }
+func NewCollector(list Lister, most int, plugins []scalers.Scaler) prometheus.Collector {
+	c := collector{list, max(most, 0), map[*scalers.Detail]detailDescs{}}
+	for _, plugin := range plugins {
+		for _, d := range plugin.Details() {
+			if d.Metric != "" {
+				total := prometheus.NewDesc("backlog_scaler_"+d.Metric+"_triggers", "The sum over all triggers of: "+d.Help, nil, nil)
+				c.details[d] = detailDescs{triggerDesc(d.Metric, d.Help), triggerDesc(d.Metric, d.Help, d.Field), total}
+			}
+		}
+	}
+	return c
+}
 
 // Describe sends nothing, as the series come and go with the triggers.
 func (collector) Describe(chan<- *prometheus.Desc) {}
@@ -59,11 +67,13 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	}
 	statuses := c.list()
 	counts, numbers := map[[2]string]int{}, map[[2]string]int{}
-	degraded, flagged := 0, map[string]int{}
+	totals, flagged := map[*scalers.Detail]float64{}, map[string]int{}
 	for i, s := range statuses {
 		counts[[2]string{s.ScalerType, string(s.State)}]++
-		if s.Sample != nil && s.Sample.Cache != nil && s.Sample.Cache.Degraded != "" {
-			degraded++
+		if s.Sample != nil {
+			for _, f := range s.Sample.Findings {
+				totals[f.Detail] += f.Number
+			}
 		}
 		for _, flag := range s.Flags {
 			flagged[flag.Name]++
@@ -72,7 +82,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 			object := [2]string{s.Namespace, s.Name}
 			labels := []string{s.Namespace, s.Name, strconv.Itoa(numbers[object]), s.ScalerType}
 			numbers[object]++
-			collectTrigger(s, func(desc *prometheus.Desc, value float64, more ...string) {
+			c.collectTrigger(s, func(desc *prometheus.Desc, value float64, more ...string) {
 				gauge(desc, value, append(more, labels...)...)
 			})
 		}
@@ -84,11 +94,15 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		gauge(flaggedDesc, float64(n), name)
 	}
 	gauge(omittedDesc, float64(max(0, len(statuses)-c.most)))
-	gauge(degradedDesc, float64(degraded))
+	for d, descs := range c.details {
+		if d.Total {
+			gauge(descs.total, totals[d])
+		}
+	}
 }
 
 // collectTrigger leaves out what is unknown, rather than export it as zero.
-func collectTrigger(s triggers.Status, gauge func(*prometheus.Desc, float64, ...string)) {
+func (c collector) collectTrigger(s triggers.Status, gauge func(*prometheus.Desc, float64, ...string)) {
 	number := func(desc *prometheus.Desc, o scalers.Optional[float64]) {
 		if o.Known {
 			gauge(desc, o.Value)
@@ -114,14 +128,11 @@ func collectTrigger(s triggers.Status, gauge func(*prometheus.Desc, float64, ...
 	number(arrivalDesc, s.Decision.ArrivalRate)
 	number(replicaRateDesc, s.Decision.ReplicaRate)
 	seconds(drainDesc, s.Decision.DrainTime)
-	if c := s.Sample.Cache; c != nil {
-		gauge(originDesc, 1, string(c.Origin))
-		gauge(cacheDegradedDesc, oneIf(c.Degraded != ""))
-		if c.Origin != scalers.CacheUnknown {
-			gauge(tailDesc, c.TailLag)
-			gauge(diskDesc, c.DiskLag)
-			gauge(diskBytesDesc, c.DiskBytes)
-			seconds(evictionDesc, c.TimeToEviction)
+	for _, f := range s.Sample.Findings {
+		if descs, ok := c.details[f.Detail]; ok && f.Word != "" {
+			gauge(descs.word, 1, s.Hide(f.Word))
+		} else if ok {
+			gauge(descs.number, f.Number)
 		}
 	}
 }

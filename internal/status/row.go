@@ -6,7 +6,6 @@ import (
 
 	"github.com/backlog-scaler/backlog-scaler/internal/explain"
 	"github.com/backlog-scaler/backlog-scaler/internal/triggers"
-	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
 
 // The chart's size, as in the page's viewBox.
@@ -21,9 +20,14 @@ type row struct {
 	Reasons, Partitions []string
 	Facts               []explain.Fact
 	Backlog, Replicas   line
-	// Split is nil where the tail and disk lag are unknown.
-	Split       *scalers.Cache
-	DiskPercent float64
+	// Parts divide the backlog, if the scaler does.
+	Parts []part
+}
+
+// A part is one stretch of a row's bar, with its start and width in percent.
+type part struct {
+	Name                 string
+	Amount, Start, Width float64
 }
 
 // A line is one series of a row's chart.
@@ -44,8 +48,11 @@ func newRow(s triggers.Status) row {
 	}
 	e := explain.Describe(s)
 	r.Reasons, r.Facts, r.Partitions = e.GetReasons(), explain.Facts(e), explain.Partitions(e, mostPartitions)
-	if c := s.Sample.Cache; c != nil && c.Origin != scalers.CacheUnknown {
-		r.Split, r.DiskPercent = c, 100*c.DiskLag/max(c.TailLag+c.DiskLag, 1)
+	var start float64
+	for _, f := range s.Sample.Findings {
+		if width := 100 * f.Number / max(s.Sample.Backlog(), 1); f.Detail.Part != "" {
+			r.Parts, start = append(r.Parts, part{f.Detail.Part, f.Number, start, width}), start+width
+		}
 	}
 	return r
 }

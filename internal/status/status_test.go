@@ -17,6 +17,7 @@ import (
 	"github.com/backlog-scaler/backlog-scaler/internal/status"
 	"github.com/backlog-scaler/backlog-scaler/internal/triggers"
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/pagecache"
 	"github.com/backlog-scaler/backlog-scaler/server"
 )
 
@@ -31,9 +32,9 @@ func populate(t *testing.T) status.Lister {
 		_, err := registry.Measure(t.Context(), triggers.Ref{Namespace: "shop", Name: name, Metadata: broker.Keys(queue)})
 		return err
 	}
-	broker.SetSample("orders", scalers.Sample{Waiting: 100, OldestAge: scalers.Known(time.Minute), Cache: &scalers.Cache{
-		Origin: scalers.CacheModel, Degraded: "the agent is down", TailLag: 75, DiskLag: 25, DiskBytes: 2048,
-	}})
+	broker.SetSample("orders", scalers.Sample{Waiting: 100, OldestAge: scalers.Known(time.Minute), Findings: pagecache.Split{
+		Origin: pagecache.FromModel, Degraded: "the agent is down", TailLag: 75, DiskLag: 25, DiskBytes: 2048,
+	}.Findings()})
 	require.NoError(t, ask("billing", "orders"))
 	require.Error(t, ask("billing", "<script>alert(1)</script>"))
 	broker.Set("quiet", 0)
@@ -67,7 +68,7 @@ func TestPage(t *testing.T) {
 
 func TestMetricsAreBoundedAndUnknownIsAbsent(t *testing.T) {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(status.NewCollector(populate(t), 10))
+	registry.MustRegister(status.NewCollector(populate(t), 10, []scalers.Scaler{memq.Scaler().WithDetails(pagecache.Details...)}))
 	reply := httptest.NewRecorder()
 	promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(reply, httptest.NewRequest("GET", "/", nil))
 	text := reply.Body.String()

@@ -134,7 +134,7 @@ func (e *entry) subscribe() (*watch.Subscription, *Error) {
 	if e.plan == nil || e.subscription != nil {
 		return e.subscription, e.problem
 	}
-	if err := e.registry.quotas.admitLink(e.ref.Namespace, e.plan.target.Link); err != nil {
+	if err := e.registry.quotas.admitClient(e.ref.Namespace, e.plan.target.Client); err != nil {
 		e.outcome = &outcome{err: err}
 		return nil, err
 	}
@@ -152,7 +152,7 @@ func (e *entry) unsubscribe() {
 	if e.subscription != nil {
 		e.plan.target = e.subscription.Resumable(e.plan.target)
 		e.subscription.Close()
-		e.registry.quotas.releaseLink(e.plan.target.Link)
+		e.registry.quotas.releaseClient(e.plan.target.Client)
 	}
 	e.subscription, e.outcome, e.pin = nil, nil, pin{}
 }

@@ -58,17 +58,17 @@ func (q *quota) refuse(format string, args ...any) *Error {
 // quotas applies Limits.
 type quotas struct {
 	size, triggers, bytes, streams *quota
-	links                          *linkQuota
+	clients                        *clientQuota
 }
 
-// A linkQuota charges each link once, to the namespace that opened it.
-type linkQuota struct {
+// A clientQuota charges each client once, to the namespace that opened it.
+type clientQuota struct {
 	*quota
 	usersMu sync.Mutex
-	users   map[watch.ID]*linkUsers
+	users   map[watch.ID]*clientUsers
 }
 
-type linkUsers struct {
+type clientUsers struct {
 	opener string
 	count  int
 }
@@ -88,9 +88,9 @@ func newQuotas(limits Limits, metrics prometheus.Registerer) quotas {
 		triggers: newQuota("triggers", "max-triggers", limits.MaxTriggers),
 		bytes:    newQuota("bytes of metadata", "max-total-metadata-bytes", limits.MaxTotalMetadataBytes),
 		streams:  newQuota("streams", "max-streams", limits.MaxStreams),
-		links: &linkQuota{
+		clients: &clientQuota{
 			quota: newQuota("distinct connections", "max-connections", limits.MaxConnections),
-			users: map[watch.ID]*linkUsers{},
+			users: map[watch.ID]*clientUsers{},
 		},
 	}
 }
@@ -122,8 +122,8 @@ func (q quotas) releaseTrigger(namespace string, size int) {
 	q.bytes.give(namespace, size)
 }
 
-func (q quotas) admitLink(namespace string, id watch.ID) *Error {
-	l := q.links
+func (q quotas) admitClient(namespace string, id watch.ID) *Error {
+	l := q.clients
 	l.usersMu.Lock()
 	defer l.usersMu.Unlock()
 	users := l.users[id]
@@ -131,15 +131,15 @@ func (q quotas) admitLink(namespace string, id watch.ID) *Error {
 		if err := l.take(namespace, 1); err != nil {
 			return err
 		}
-		users = &linkUsers{opener: namespace}
+		users = &clientUsers{opener: namespace}
 		l.users[id] = users
 	}
 	users.count++
 	return nil
 }
 
-func (q quotas) releaseLink(id watch.ID) {
-	l := q.links
+func (q quotas) releaseClient(id watch.ID) {
+	l := q.clients
 	l.usersMu.Lock()
 	defer l.usersMu.Unlock()
 	users := l.users[id]

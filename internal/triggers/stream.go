@@ -2,7 +2,6 @@ package triggers
 
 import (
 	"context"
-	"runtime"
 	"slices"
 	"time"
 
@@ -33,7 +32,6 @@ func (r *Registry) StreamActivity(ctx context.Context, stop <-chan struct{}, ori
 	defer r.quotas.streams.give(origin.Namespace, 1)
 	s, literals := &stream{origin: origin.id(), changed: make(chan struct{}, 1)}, origin.literals().id()
 	current := func() Ref { return r.current(origin, s.origin, literals) }
-	outgrowStack()
 	for {
 		if superseded, err := r.follow(ctx, stop, s, current, wake); !superseded {
 			return err
@@ -73,16 +71,6 @@ func (r *Registry) follow(ctx context.Context, stop <-chan struct{}, s *stream, 
 			return true, nil
 		}
 	}
-}
-
-// outgrowStack doubles a stream's stack, which the next collection halves again
-// and puts beside other streams'. Otherwise it stays where a burst of calls left
-// it, in memory that is half empty: 50 MiB at 10,000 triggers.
-//
-//go:noinline
-func outgrowStack() {
-	var frame [6 << 10]byte
-	runtime.KeepAlive(&frame)
 }
 
 // open asks for a stream's first sample, and does not wait for it. A broker's

@@ -8,23 +8,26 @@ import (
 )
 
 const (
-	// The gap between a feed's wake reads triples, from firstWakeGap, for as long
+	// The gap between a source's wake reads triples, from firstWakeGap, for as long
 	// as they leave it idle. Past longestWakeGap the source is merely noisy, as with
 	// a trickle below the activation threshold, and the regular poll takes over.
 	firstWakeGap   = 2 * time.Millisecond
 	longestWakeGap = time.Second
-	// pushRest is the wait before Notify is tried again, and the silence after
+	// pushRest is the longest wait before push is tried again, and the silence after
 	// which earlier false alarms are forgotten.
 	pushRest = time.Minute
 )
 
-var errNoPush = errors.New("the scaler cannot push")
-
-// push is a feed's state towards a scalers.Notifier.
+// push is a source's subscription to its broker's wakes.
 type push struct {
-	session *session // that stop belongs to
-	stop    func()
-	// failed says that the last Notify did, so that only polling can find work.
+	generation *generation // that stop belongs to
+	stop       func()
+	// attempt numbers the subscriptions, so that an old one's loss is ignored.
+	attempt int
+	// losses counts those that failed within pushRest of since, when they began.
+	losses int
+	since  time.Time
+	// failed says that the last one did, so that only polling can find work.
 	failed    bool
 	restUntil time.Time
 
@@ -41,46 +44,51 @@ func (p *push) calm() {
 	}
 }
 
-// wantsPush returns the session that should be notifying the feed, or nil.
-func (l *link) wantsPush(f *feed) *session {
-	if f.idlers == 0 || f.onDemand || f.last == nil || f.last.Err != nil || time.Now().Before(f.push.restUntil) {
+// wantsPush returns the generation that should be notifying the source, or nil.
+func (c *sharedClient) wantsPush(src *sharedSource) *generation {
+	if src.idleSubscribers == 0 || src.onDemand || src.last == nil || src.last.Err != nil || time.Now().Before(src.push.restUntil) {
 		return nil
 	}
-	return l.dialer.live()
+	return c.connector.live()
 }
 
-// reviewPush has the link's loop start or stop the feed's push, if that is needed.
-func (l *link) reviewPush(f *feed) {
-	if l.wantsPush(f) != f.push.session {
-		l.pushReviews[f] = struct{}{}
-		l.poke()
+// reviewPush has the client's loop start or stop the source's push, if that is needed.
+func (c *sharedClient) reviewPush(src *sharedSource) {
+	if c.wantsPush(src) != src.push.generation {
+		c.pushReviews[src] = struct{}{}
+		c.poke()
 	}
 }
 
-// applyPushReviews runs only in the link's loop, so calls for one feed keep their order.
-func (l *link) applyPushReviews() {
-	l.mu.Lock()
-	feeds := l.pushReviews
-	if len(feeds) > 0 {
-		l.pushReviews = map[*feed]struct{}{}
+// applyPushReviews runs only in the client's loop, so calls for one source keep their order.
+func (c *sharedClient) applyPushReviews() {
+	c.mu.Lock()
+	sources := c.pushReviews
+	if len(sources) > 0 {
+		c.pushReviews = map[*sharedSource]struct{}{}
 	} else {
-		feeds = nil
+		sources = nil
 	}
-	l.mu.Unlock()
-	for f := range feeds {
-		l.applyPush(f)
+	c.mu.Unlock()
+	for src := range sources {
+		c.applyPush(src)
 	}
 }
 
-func (l *link) applyPush(f *feed) {
-	l.mu.Lock()
-	want, stop := l.wantsPush(f), f.push.stop
-	if want == f.push.session {
-		l.mu.Unlock()
+func (c *sharedClient) applyPush(src *sharedSource) {
+	c.mu.Lock()
+	want, stop := c.wantsPush(src), src.push.stop
+	if want == src.push.generation {
+		c.mu.Unlock()
 		return
 	}
-	f.push.session, f.push.stop = want, nil
-	l.mu.Unlock()
+	src.push.generation, src.push.stop = want, nil
+	src.push.attempt++
+	attempt := src.push.attempt
+	if want != nil {
+		src.push.failed, src.push.since = false, time.Now()
+	}
+	c.mu.Unlock()
 
 	err := scalers.Guard(func() (err error) {
 		if stop != nil {
@@ -89,32 +97,44 @@ func (l *link) applyPush(f *feed) {
 		if stop = nil; want == nil {
 			return nil
 		}
-		notifier, ok := want.client.(scalers.Notifier)
-		if !ok {
-			return errNoPush
-		}
-		stop, err = notifier.Notify(f.source, func() { l.wake(f) })
+		stop, err = scalers.StartPush(want.client, src.source, func() { c.wake(src) }, func(err error) { c.losePush(src, attempt, err) })
 		return err
 	})
-	if err != nil && !errors.Is(err, errNoPush) {
-		l.log.Debug("polling in place of push", "source", f.name, "reason", f.redactor.Error(err))
-	}
-
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	if err != nil {
-		f.push.session, f.push.failed, f.push.restUntil = nil, true, time.Now().Add(pushRest)
-		l.schedule(f)
-	} else if want != nil {
-		f.push.stop, f.push.failed = stop, false
+		c.losePush(src, attempt, errors.Join(scalers.ErrNoPush, err))
+		return
 	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	src.push.stop = stop
 }
 
-func (l *link) wake(f *feed) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	p, now := &f.push, time.Now()
-	if f.idlers == 0 || f.queued || p.delayed || now.Before(p.restUntil) {
+// losePush has the source polled until push is worth another try.
+func (c *sharedClient) losePush(src *sharedSource, attempt int, cause error) {
+	c.log.Debug("polling in place of push", "source", src.name, "reason", src.redactor.Error(cause))
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	p := &src.push
+	if attempt != p.attempt || p.failed {
+		return
+	}
+	if p.losses++; time.Since(p.since) > pushRest {
+		p.losses = 1
+	}
+	rest := backoff(firstRetry, pushRest, p.losses)
+	if errors.Is(cause, scalers.ErrNoPush) {
+		rest = pushRest
+	}
+	p.failed, p.restUntil = true, time.Now().Add(rest)
+	c.schedule(src)
+	c.reviewPush(src)
+}
+
+func (c *sharedClient) wake(src *sharedSource) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	p, now := &src.push, time.Now()
+	if src.idleSubscribers == 0 || src.queued || p.delayed || now.Before(p.restUntil) {
 		return
 	}
 	if now.Sub(p.lastWake) > pushRest {
@@ -122,18 +142,18 @@ func (l *link) wake(f *feed) {
 	}
 	if p.gap > longestWakeGap {
 		p.restUntil = now.Add(pushRest)
-		l.reviewPush(f)
+		c.reviewPush(src)
 	} else if wait := p.lastWake.Add(p.gap).Sub(now); wait > 0 {
 		p.delayed = true
 		time.AfterFunc(wait, func() {
-			l.mu.Lock()
+			c.mu.Lock()
 			p.delayed = false
-			l.mu.Unlock()
-			l.wake(f)
+			c.mu.Unlock()
+			c.wake(src)
 		})
 		return
 	}
 	p.lastWake, p.gap = now, max(firstWakeGap, 3*p.gap)
-	l.metrics.wakes.WithLabelValues(f.scalerType).Inc()
-	l.enqueue(&l.wakes, f)
+	c.metrics.wakes.WithLabelValues(src.scalerType).Inc()
+	c.enqueue(&c.wakes, src)
 }

@@ -21,116 +21,116 @@ const (
 
 var errStuck = errors.New("the scaler has not returned from its earlier reads")
 
-// readAll reads the feeds, together if the client can, and finishes each once.
-func (l *link) readAll(ln *lane, feeds []*feed) {
-	s, err := l.dialer.session()
+// readAll reads the sources, together if the client can, and finishes each once.
+func (c *sharedClient) readAll(q *readQueue, sources []*sharedSource) {
+	s, err := c.connector.connected()
 	if err != nil {
-		l.failAll(feeds, err)
+		c.failAll(sources, err)
 		return
 	}
-	var batch, singles, stuck []*feed
+	var batch, singles, stuck []*sharedSource
 	_, batches := s.client.(scalers.Batcher)
-	l.mu.Lock()
-	for _, f := range feeds {
+	c.mu.Lock()
+	for _, src := range sources {
 		switch {
-		case f.overruns.Load() >= mostOverruns:
-			stuck = append(stuck, f)
-		case batches && !f.solo:
-			batch = append(batch, f)
+		case src.overruns.Load() >= mostOverruns:
+			stuck = append(stuck, src)
+		case batches && !src.quarantined:
+			batch = append(batch, src)
 		default:
-			singles = append(singles, f)
+			singles = append(singles, src)
 		}
 	}
-	l.mu.Unlock()
-	l.failAll(stuck, errStuck)
+	c.mu.Unlock()
+	c.failAll(stuck, errStuck)
 
 	var reads sync.WaitGroup
 	if len(batch) > 0 {
-		// The lane paces batches, so they need no slot. One that lasted as long as its
+		// The queue paces batches, so they need no slot. One that lasted as long as its
 		// slowest source would keep it from later batches.
-		reads.Go(func() { l.read(ln, s, batch, nil) })
+		reads.Go(func() { c.read(q, s, batch, nil) })
 	}
-	l.readEach(ln, s, slices.Collect(slices.Chunk(singles, 1)))
+	c.readEach(q, s, slices.Collect(slices.Chunk(singles, 1)))
 	reads.Wait()
 }
 
-// readEach reads each group of feeds in a slot of its own.
-func (l *link) readEach(ln *lane, s *session, groups [][]*feed) {
+// readEach reads each group of sources in a slot of its own.
+func (c *sharedClient) readEach(q *readQueue, s *generation, groups [][]*sharedSource) {
 	var reads sync.WaitGroup
-	for _, feeds := range groups {
+	for _, sources := range groups {
 		reads.Go(func() {
-			f := feeds[0]
-			l.mu.Lock()
-			c := class{level: int(f.level.Load()), proven: f.last != nil && f.last.Err == nil, poll: ln == &l.polls}
-			l.mu.Unlock()
-			l.read(ln, s, feeds, s.slots.take(c))
+			src := sources[0]
+			c.mu.Lock()
+			kind := class{level: int(src.level.Load()), proven: src.last != nil && src.last.Err == nil, poll: q == &c.polls}
+			c.mu.Unlock()
+			c.read(q, s, sources, s.slots.take(kind))
 		})
 	}
 	reads.Wait()
 }
 
-func (l *link) failAll(feeds []*feed, err error) {
+func (c *sharedClient) failAll(sources []*sharedSource, err error) {
 	now := time.Now()
-	for _, f := range feeds {
-		l.finish(f, now, scalers.Sample{}, err)
+	for _, src := range sources {
+		c.finish(src, now, scalers.Sample{}, err)
 	}
 }
 
 // read makes one call into the plugin, in a slot unless t is nil. After a panic it
-// halves the feeds that have no result, until the one that causes it stands alone.
-func (l *link) read(ln *lane, s *session, feeds []*feed, t *ticket) {
-	ctx, preempt := context.WithCancelCause(l.ctx)
+// halves the sources that have no result, until the one that causes it stands alone.
+func (c *sharedClient) read(q *readQueue, s *generation, sources []*sharedSource, t *ticket) {
+	ctx, preempt := context.WithCancelCause(c.ctx)
 	defer preempt(nil)
-	endProbe, err := l.dialer.admit(s)
+	endProbe, err := c.connector.admit(s)
 	release := func(succeeded bool) {
 		if endProbe != nil {
 			endProbe()
 		}
 		if t != nil {
-			feeds[0].level.Store(int32(s.slots.release(t, succeeded)))
+			sources[0].level.Store(int32(s.slots.release(t, succeeded)))
 		}
 	}
 	if err != nil {
 		release(false)
-		l.failAll(feeds, err)
+		c.failAll(sources, err)
 		return
 	}
 	// A probe must run to its end, or all the others would try the login after it.
 	if t != nil && endProbe == nil {
 		s.slots.begin(t, preempt)
 	}
-	left, err := l.call(ctx, s, feeds, release)
+	left, err := c.call(ctx, s, sources, release)
 
 	if errors.Is(err, errPreempted) && len(left) > 0 {
-		l.readEach(ln, s, [][]*feed{left})
+		c.readEach(q, s, [][]*sharedSource{left})
 		return
 	}
-	if _, panicked := errors.AsType[*scalers.PanicError](err); panicked && len(feeds) > 1 && len(left) > 0 {
-		l.readEach(ln, s, slices.Collect(slices.Chunk(left, (len(left)+1)/2)))
+	if _, panicked := errors.AsType[*scalers.PanicError](err); panicked && len(sources) > 1 && len(left) > 0 {
+		c.readEach(q, s, slices.Collect(slices.Chunk(left, (len(left)+1)/2)))
 		return
-	} else if panicked && len(feeds) == 1 {
-		l.mu.Lock()
-		feeds[0].solo = true
-		l.mu.Unlock()
+	} else if panicked && len(sources) == 1 {
+		c.mu.Lock()
+		sources[0].quarantined = true
+		c.mu.Unlock()
 	}
-	l.failAll(left, err)
+	c.failAll(left, err)
 }
 
-// call finishes the feeds that get a result or run out of time, and returns the
+// call finishes the sources that get a result or run out of time, and returns the
 // others with the reason. It calls release once, when the plugin returns or is
 // overdue, so that one which never returns holds up no other read.
-func (l *link) call(ctx context.Context, s *session, feeds []*feed, release func(succeeded bool)) (left []*feed, err error) {
+func (c *sharedClient) call(ctx context.Context, s *generation, sources []*sharedSource, release func(succeeded bool)) (left []*sharedSource, err error) {
 	var timeout time.Duration
-	sources := make([]scalers.Source, len(feeds))
-	for i, f := range feeds {
-		sources[i], timeout = f.source, max(timeout, f.timeout)
+	asked := make([]scalers.Source, len(sources))
+	for i, src := range sources {
+		asked[i], timeout = src.source, max(timeout, src.timeout)
 	}
 	late := fmt.Errorf("the broker did not answer within %v", timeout)
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, late)
 	defer cancel()
 
 	began := time.Now()
-	finished := make([]atomic.Bool, len(feeds))
+	finished := make([]atomic.Bool, len(sources))
 	var succeeded atomic.Bool
 	finish := func(i int, sample scalers.Sample, err error) {
 		if finished[i].Swap(true) {
@@ -142,22 +142,22 @@ func (l *link) call(ctx context.Context, s *session, feeds []*feed, release func
 		if errors.Is(err, context.DeadlineExceeded) {
 			err = fmt.Errorf("%w: %w", late, err)
 		}
-		l.dialer.observe(s, err)
-		l.finish(feeds[i], began, sample, err)
+		c.connector.observe(s, err)
+		c.finish(sources[i], began, sample, err)
 	}
 	deliver := func(i int, sample scalers.Sample, err error) {
 		if err != nil && errors.Is(context.Cause(ctx), errPreempted) {
-			l.dialer.observe(s, err) // the source is read again, but a refusal still holds
+			c.connector.observe(s, err) // the source is read again, but a refusal still holds
 		} else {
 			finish(i, sample, err)
 		}
 	}
 	returned := make(chan struct{})
 	overdue := time.AfterFunc(timeout+grace, func() {
-		for i, f := range feeds {
+		for i, src := range sources {
 			if !finished[i].Load() {
-				f.overruns.Add(1)
-				defer f.overruns.Add(-1)
+				src.overruns.Add(1)
+				defer src.overruns.Add(-1)
 				finish(i, scalers.Sample{}, late)
 			}
 		}
@@ -173,9 +173,9 @@ func (l *link) call(ctx context.Context, s *session, feeds []*feed, release func
 
 	err = scalers.Guard(func() error {
 		if batcher, ok := s.client.(scalers.Batcher); ok {
-			batcher.ReadBatch(ctx, sources, deliver)
+			batcher.ReadBatch(ctx, asked, deliver)
 		} else {
-			sample, err := s.client.Read(ctx, sources[0])
+			sample, err := s.client.Read(ctx, asked[0])
 			deliver(0, sample, err)
 		}
 		if ctx.Err() != nil {
@@ -183,9 +183,9 @@ func (l *link) call(ctx context.Context, s *session, feeds []*feed, release func
 		}
 		return scalers.ErrNoResult
 	})
-	for i, f := range feeds {
+	for i, src := range sources {
 		if !finished[i].Swap(true) {
-			left = append(left, f)
+			left = append(left, src)
 		}
 	}
 	return left, err

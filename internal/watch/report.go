@@ -37,18 +37,18 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 	}
 }
 
-// report counts a reading. It logs a link's failures about once a minute, as an
-// outage fails thousands of feeds at once and KEDA logs each of them.
-func (l *link) report(f *feed, r *Reading) {
-	l.metrics.reads.WithLabelValues(f.scalerType, result(r.Err)).Inc()
+// report counts a reading. It logs a client's failures about once a minute, as an
+// outage fails thousands of sources at once and KEDA logs each of them.
+func (c *sharedClient) report(src *sharedSource, r *Reading) {
+	c.metrics.reads.WithLabelValues(src.scalerType, result(r.Err)).Inc()
 	if r.Err == nil {
-		l.metrics.readSeconds.WithLabelValues(f.scalerType).Observe(r.Done.Sub(r.At).Seconds())
+		c.metrics.readSeconds.WithLabelValues(src.scalerType).Observe(r.Done.Sub(r.At).Seconds())
 	} else if crash, ok := errors.AsType[*scalers.PanicError](r.Err); ok {
-		l.logPanic.Do(func() {
-			l.log.Error("a scaler panicked", "source", f.name, "error", r.Err, "stack", crash.Stack)
+		c.logPanic.Do(func() {
+			c.log.Error("a scaler panicked", "source", src.name, "error", r.Err, "stack", crash.Stack)
 		})
 	} else {
-		l.logFailure.Do(func() { l.log.Warn("cannot read the backlog", "source", f.name, "error", r.Err) })
+		c.logFailure.Do(func() { c.log.Warn("cannot read the backlog", "source", src.name, "error", r.Err) })
 	}
 }
 

@@ -11,9 +11,9 @@ import (
 
 // A Target is what to read, through which client, and how often.
 type Target struct {
-	// Link is equal for targets that share a client.
-	Link ID
-	// id is equal for targets on one link that share a sample.
+	// Client is equal for targets that share a client.
+	Client ID
+	// id is equal for targets on one client that share a sample.
 	id ID
 	timing
 	// AnswerAge, above 0, is how soon after a read its sample stops answering this
@@ -53,7 +53,7 @@ func NewTarget(scalerType string, parsed scalers.Parsed) (*Target, error) {
 	if err != nil {
 		return nil, err
 	}
-	if t.Link, err = identify(t.connection); err != nil {
+	if t.Client, err = identify(t.connection); err != nil {
 		return nil, fmt.Errorf("the scaler's Connection %w", err)
 	}
 	if t.id, err = identify([]any{scalerType, t.source, t.timing}); err != nil {
@@ -74,7 +74,7 @@ func (t *Target) SameSource(other *Target) bool { return t.id == other.id }
 // Inherit takes over the Source of an earlier target, with its state, if both also have
 // the same connection. Under another, that state could be of another broker.
 func (t *Target) Inherit(earlier *Target) {
-	if t.Link == earlier.Link && t.SameSource(earlier) {
+	if t.Client == earlier.Client && t.SameSource(earlier) {
 		t.source = earlier.source
 	}
 }

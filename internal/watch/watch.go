@@ -1,8 +1,8 @@
 // Package watch keeps samples fresh at a cost that follows brokers, not triggers.
 //
-// A link is one shared client. A feed is one source on a link, with its latest
-// reading. A Subscription is one trigger's hold on a feed. The last Subscription
-// to close takes its feed with it, and the last feed its link and sockets.
+// Triggers with equal connections use one sharedClient, and those with equal sources on it
+// one sharedSource, which holds the latest reading. A Subscription is one trigger's use of
+// that. The last Subscription to close ends its source, and the last source its client.
 package watch
 
 import (
@@ -21,23 +21,23 @@ type Reading struct {
 	At, Done time.Time
 	Sample   scalers.Sample
 	Err      error
-	// Seq rises from one reading of a feed to the next.
+	// Seq rises from one reading of a source to the next.
 	Seq uint64
 }
 
-// A Watcher owns all links.
+// A Watcher owns all clients.
 type Watcher struct {
 	log     *slog.Logger
 	metrics *metrics
 	loops   sync.WaitGroup
 
-	mu    sync.Mutex
-	links map[ID]*link
+	mu      sync.Mutex
+	clients map[ID]*sharedClient
 }
 
 // New returns a Watcher, and registers its metrics.
 func New(log *slog.Logger, registry prometheus.Registerer) *Watcher {
-	return &Watcher{log: log, metrics: newMetrics(registry), links: map[ID]*link{}}
+	return &Watcher{log: log, metrics: newMetrics(registry), clients: map[ID]*sharedClient{}}
 }
 
 // Subscribe starts watching a target. notify gets each later reading, with no
@@ -45,26 +45,26 @@ func New(log *slog.Logger, registry prometheus.Registerer) *Watcher {
 func (w *Watcher) Subscribe(target *Target, notify func(*Reading)) *Subscription {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	l := w.links[target.Link]
-	if l == nil {
-		l = newLink(target, w.log.With("scalerType", target.scalerType), w.metrics)
-		w.links[target.Link] = l
+	c := w.clients[target.Client]
+	if c == nil {
+		c = newSharedClient(target, w.log.With("scalerType", target.scalerType), w.metrics)
+		w.clients[target.Client] = c
 		w.metrics.connections.Inc()
-		w.loops.Go(l.run)
+		w.loops.Go(c.run)
 	}
-	target.connection = l.dialer.connection // they are equal, so one copy will do
-	s := &Subscription{watcher: w, link: l, notify: notify, answerAge: target.AnswerAge}
-	l.add(target, s)
+	target.connection = c.connector.connection // they are equal, so one copy will do
+	s := &Subscription{watcher: w, client: c, notify: notify, answerAge: target.AnswerAge}
+	c.add(target, s)
 	return s
 }
 
 func (w *Watcher) unsubscribe(s *Subscription) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if s.link.remove(s) {
-		delete(w.links, s.feed.Link)
+	if s.client.remove(s) {
+		delete(w.clients, s.source.Client)
 		w.metrics.connections.Dec()
-		s.link.cancel()
+		s.client.cancel()
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"math"
 	"sync"
@@ -288,6 +289,25 @@ func TestPush(t *testing.T) {
 		}
 		s.SetIdle(true)
 		assert.InDelta(t, 13, f.requestsIn(time.Minute), 1, "push replaces the fast poll")
+	})
+}
+
+func TestALostPushIsPolledForAndTriedAgain(t *testing.T) {
+	each(t, pushed, func(t *testing.T, f fixture) {
+		s := f.many(1)[0]
+		s.SetIdle(true)
+		sleep(time.Second)
+		f.LosePush(io.EOF)
+		synctest.Wait()
+		assert.Zero(t, f.Counts().Notifiers)
+		sleep(2 * time.Second)
+		assert.Equal(t, 1, f.Counts().Notifiers, "a passing failure costs a poll or two")
+
+		f.LosePush(scalers.ErrNoPush)
+		assert.InDelta(t, 55, f.requestsIn(50*time.Second), 2, "a refusal is polled for")
+		assert.Zero(t, f.Counts().Notifiers)
+		sleep(12 * time.Second)
+		assert.Equal(t, 1, f.Counts().Notifiers)
 	})
 }
 

@@ -68,7 +68,7 @@ func (r rules) sum(rows []row) scalers.Sample {
 	var lagging, skipping int
 	for i := range rows {
 		row := &rows[i]
-		part := scalers.Partition{Name: row.name, Note: r.note(row)}
+		part := scalers.Partition{Name: row.Name, Note: r.note(row)}
 		if row.stuck {
 			sample.Stuck += float64(row.lag)
 		} else if row.lag > 0 {
@@ -116,7 +116,7 @@ func (r rules) note(row *row) string {
 		return fmt.Sprintf("%d left out: transaction markers, aborted records or compacted offsets", row.end-row.position-row.lag)
 	case row.end < row.high:
 		return fmt.Sprintf("%d left out: in or behind an open transaction", row.high-max(row.end, row.position))
-	case row.lag > 0 && row.lag <= maxScanLag && row.topic.unreadable.Load():
+	case row.lag > 0 && row.lag <= maxScanLag && row.topic.Unreadable.Load():
 		return "may include transaction markers: the login lacks the Read permission"
 	}
 	return ""

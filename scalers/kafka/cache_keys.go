@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/pagecache"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 // CacheConnection is the page cache's keys that belong to a cluster.
@@ -65,12 +67,8 @@ func (c CacheConfig) applyCache(conn Connection, s *source, trigger *scalers.Tri
 	case c.EvictionMargin > 0 && c.EvictionMargin < time.Second:
 		return scalers.KeyErrorf("evictionMargin", "is %v, but must be 0 or at least 1s; a bare number is milliseconds", c.EvictionMargin)
 	}
-	s.cacheSource = cacheSource{cached: true, evictionMargin: c.EvictionMargin}
-	trigger.Cache = scalers.CachePolicy{
-		EvictionMargin:           c.EvictionMargin,
-		DiskLagWeight:            c.DiskLagWeight,
-		MaxCatchUpBytesPerSecond: float64(c.MaxCatchUpBytesPerSecond),
-	}
+	s.cache = &pagecache.Rules{EvictionMargin: c.EvictionMargin, DiskLagWeight: c.DiskLagWeight, MaxCatchUpBytesPerSecond: float64(c.MaxCatchUpBytesPerSecond)}
+	trigger.RateLimits = true
 	return nil
 }
 
@@ -113,7 +111,7 @@ func (a AgentAddresses) given() bool { return a.Port != "" || len(a.ByBroker) > 
 
 // UnmarshalText reads a port, or a list such as 0=kafka-0:9190,1=kafka-1:9190.
 func (a *AgentAddresses) UnmarshalText(text []byte) error {
-	if isPort(string(text)) {
+	if kit.IsAddress("broker:" + string(text)) {
 		a.Port = string(text)
 		return nil
 	}
@@ -126,7 +124,7 @@ func (a *AgentAddresses) UnmarshalText(text []byte) error {
 		name, address, _ := strings.Cut(item, "=")
 		address = strings.TrimSpace(address)
 		id, err := strconv.ParseUint(strings.TrimSpace(name), 10, 31)
-		if err != nil || !isAddress(address) {
+		if err != nil || !kit.IsAddress(address) {
 			return wrong
 		}
 		if _, repeated := a.ByBroker[int32(id)]; repeated {

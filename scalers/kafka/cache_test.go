@@ -26,6 +26,7 @@ import (
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 	"github.com/backlog-scaler/backlog-scaler/scalers/kafka"
 	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/kafkatest"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/pagecache"
 	"github.com/backlog-scaler/backlog-scaler/scalers/scalertest"
 )
 
@@ -44,17 +45,16 @@ func TestCacheKeys(t *testing.T) {
 		parsed, err := parseCacheKeys("pageCacheBytes", text)
 		require.NoError(t, err, text)
 		assert.Equal(t, want, parsed.Connection.(kafka.Connection).PageCacheBytes, text)
-		assert.Equal(t, scalers.CachePolicy{EvictionMargin: 2 * time.Minute, DiskLagWeight: 2}, parsed.Cache)
+		assert.True(t, parsed.RateLimits)
 	}
 
 	parsed, err := parseCacheKeys("pageCacheAgent", "0 = a:1, 2=[::1]:2,", "evictionMargin", "0", "maxCatchUpBytesPerSecond", "100Mi")
 	require.NoError(t, err)
 	assert.Equal(t, map[int32]string{0: "a:1", 2: "[::1]:2"}, parsed.Connection.(kafka.Connection).PageCacheAgent.ByBroker)
-	assert.Equal(t, scalers.CachePolicy{DiskLagWeight: 2, MaxCatchUpBytesPerSecond: 100 << 20}, parsed.Cache)
 
 	parsed, err = parseCacheKeys()
 	require.NoError(t, err)
-	assert.Zero(t, parsed.Cache)
+	assert.False(t, parsed.RateLimits)
 
 	for _, c := range [][]string{
 		{"at least 1Mi", "pageCacheBytes", "24"},
@@ -108,24 +108,24 @@ func cacheFixture(t *testing.T) (*kafkatest.Fake, *kafkatest.Fixture) {
 	return c, f
 }
 
-func awaitSplit(p kafkatest.Probe, origin scalers.CacheOrigin, diskLag float64, degraded string) scalertest.Answer {
+func awaitSplit(p kafkatest.Probe, origin pagecache.Origin, diskLag float64, degraded string) scalertest.Answer {
 	return p.Await(func(t assert.TestingT, a scalertest.Answer) {
 		assert.Equal(t, 100.0, a.Sample.Waiting)
-		assert.Equal(t, origin, a.Sample.Cache.Origin)
-		assert.InDelta(t, diskLag, a.Sample.Cache.DiskLag, 2)
-		assert.Equal(t, degraded == "", a.Sample.Cache.Degraded == "", a.Sample.Cache.Degraded)
-		assert.Contains(t, a.Sample.Cache.Degraded, degraded)
+		assert.Equal(t, origin, kafkatest.Split(a.Sample).Origin)
+		assert.InDelta(t, diskLag, kafkatest.Split(a.Sample).DiskLag, 2)
+		assert.Equal(t, degraded == "", kafkatest.Split(a.Sample).Degraded == "", kafkatest.Split(a.Sample).Degraded)
+		assert.Contains(t, kafkatest.Split(a.Sample).Degraded, degraded)
 	})
 }
 
 func TestCacheModel(t *testing.T) {
 	t.Parallel()
 	_, f := cacheFixture(t)
-	a := awaitSplit(f.Probe("pageCacheBytes", "1Mi", "lagThreshold", "1000"), scalers.CacheModel, 68, "")
-	assert.Equal(t, 100+a.Sample.Cache.DiskLag, a.Value)
-	assert.InEpsilon(t, 68<<15, a.Sample.Cache.DiskBytes, 0.05)
+	a := awaitSplit(f.Probe("pageCacheBytes", "1Mi", "lagThreshold", "1000"), pagecache.FromModel, 68, "")
+	assert.Equal(t, 100+kafkatest.Split(a.Sample).DiskLag, a.Value)
+	assert.InEpsilon(t, 68<<15, kafkatest.Split(a.Sample).DiskBytes, 0.05)
 	assert.Greater(t, a.Sample.OldestAge.Value, time.Minute)
-	assert.Nil(t, f.Probe().Next().Sample.Cache)
+	assert.Nil(t, f.Probe().Next().Sample.Findings)
 }
 
 func TestCacheModelWithoutPermission(t *testing.T) {
@@ -137,7 +137,7 @@ func TestCacheModelWithoutPermission(t *testing.T) {
 		reply.ErrorCode = kerr.ClusterAuthorizationFailed.Code
 		return reply, nil, true
 	})
-	a := awaitSplit(f.Probe("pageCacheBytes", "1Mi", "lagThreshold", "1000"), scalers.CacheUnknown, 0, "lacks the Describe permission on the cluster")
+	a := awaitSplit(f.Probe("pageCacheBytes", "1Mi", "lagThreshold", "1000"), pagecache.Unknown, 0, "lacks the Describe permission on the cluster")
 	assert.Equal(t, 100.0, a.Value)
 }
 
@@ -153,7 +153,7 @@ func TestLagDoesNotWaitForASilentSurvey(t *testing.T) {
 	for range 12 {
 		a := p.Next()
 		assert.Equal(t, 100.0, a.Sample.Waiting)
-		assert.Equal(t, scalers.Cache{Origin: scalers.CacheUnknown, Degraded: "the brokers' caches are still being measured"}, *a.Sample.Cache)
+		assert.Equal(t, pagecache.Split{Origin: pagecache.Unknown, Degraded: "the brokers' caches are still being measured"}, kafkatest.Split(a.Sample))
 	}
 }
 
@@ -173,8 +173,8 @@ func TestCacheRequestsDoNotFollowTriggers(t *testing.T) {
 	kafkatest.Eventually(t, func() error {
 		errs := make([]error, len(sources))
 		client.(scalers.Batcher).ReadBatch(t.Context(), sources, func(i int, s scalers.Sample, err error) {
-			if errs[i] = err; err == nil && s.Cache.TailLag != 15 {
-				errs[i] = fmt.Errorf("%+v", s.Cache)
+			if errs[i] = err; err == nil && kafkatest.Split(s).TailLag != 15 {
+				errs[i] = fmt.Errorf("%+v", kafkatest.Split(s))
 			}
 		})
 		return errors.Join(errs...)
@@ -227,11 +227,11 @@ func TestAgentOverridesTheModelWhileItIsUp(t *testing.T) {
 	_, port, err := net.SplitHostPort(address)
 	require.NoError(t, err)
 	both, alone := f.Probe("pageCacheAgent", port, "pageCacheBytes", "1Mi"), f.Probe("pageCacheAgent", "0="+address)
-	awaitSplit(both, scalers.CacheAgent, 10, "")
-	awaitSplit(alone, scalers.CacheAgent, 10, "")
+	awaitSplit(both, pagecache.FromAgent, 10, "")
+	awaitSplit(alone, pagecache.FromAgent, 10, "")
 	server.Stop()
-	awaitSplit(both, scalers.CacheModel, 68, "gave no report")
-	awaitSplit(alone, scalers.CacheUnknown, 0, "no pageCacheBytes to fall back on")
+	awaitSplit(both, pagecache.FromModel, 68, "gave no report")
+	awaitSplit(alone, pagecache.Unknown, 0, "no pageCacheBytes to fall back on")
 }
 
 func TestUnsoundAgentsLeaveTheModel(t *testing.T) {
@@ -251,7 +251,7 @@ func TestUnsoundAgentsLeaveTheModel(t *testing.T) {
 		assert.Equal(t, 100.0, probes[degraded].Next().Sample.Waiting)
 	}
 	for degraded, p := range probes {
-		awaitSplit(p, scalers.CacheModel, 68, degraded)
+		awaitSplit(p, pagecache.FromModel, 68, degraded)
 	}
 }
 
@@ -265,6 +265,6 @@ func TestAgentOverMutualTLS(t *testing.T) {
 	_, address := tenCold(f.Topic, nil).serve(t, security)
 
 	keys, client := []string{"pageCacheAgent", "0=" + address, "pageCacheAgentTLS", "enable", "pageCacheAgentCA", ca.CertPEM}, ca.Issue(t, "scaler")
-	awaitSplit(f.Probe(keys...), scalers.CacheUnknown, 0, "gave no report")
-	awaitSplit(f.Probe(append(keys, "pageCacheAgentCert", client.CertPEM, "pageCacheAgentKey", client.KeyPEM)...), scalers.CacheAgent, 10, "")
+	awaitSplit(f.Probe(keys...), pagecache.Unknown, 0, "gave no report")
+	awaitSplit(f.Probe(append(keys, "pageCacheAgentCert", client.CertPEM, "pageCacheAgentKey", client.KeyPEM)...), pagecache.FromAgent, 10, "")
 }

@@ -2,10 +2,14 @@ package kafka
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/internal/cluster"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/internal/longpoll"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/internal/survey"
 )
 
 const (
@@ -16,9 +20,10 @@ const (
 )
 
 type client struct {
-	cluster *cluster
-	push    *pusher
-	cache   *pageCache
+	cluster *cluster.Cluster
+	poller  *longpoll.Poller
+	// surveyor is nil unless the connection asks for the page cache.
+	surveyor *survey.Surveyor
 }
 
 // Read implements scalers.Client.
@@ -32,40 +37,48 @@ func (c *client) Read(ctx context.Context, s scalers.Source) (scalers.Sample, er
 // answer. A wake then never queues long at a broker, and one that is overloaded
 // answers for some sources in time instead of for none.
 func (c *client) ReadBatch(ctx context.Context, sources []scalers.Source, deliver func(int, scalers.Sample, error)) {
-	c.cluster.refreshIfDue(time.Now())
+	c.cluster.RefreshIfDue(time.Now())
 	var rounds sync.WaitGroup
 	defer rounds.Wait()
 	for first := 0; first < len(sources); first += roundSize {
-		// Readings are made round by round, so that each round's replies are garbage when it ends.
-		wave := make([]*reading, min(roundSize, len(sources)-first))
-		for i := range wave {
-			wave[i] = &reading{index: first + i, source: sources[first+i].(*source)}
+		// Reads are made round by round, so that each round's replies are garbage when it ends.
+		reads := make([]*groupRead, min(roundSize, len(sources)-first))
+		for i := range reads {
+			reads[i] = &groupRead{index: first + i, source: sources[first+i].(*source)}
 		}
 		turn, yield := context.WithTimeout(ctx, longestTurn)
 		r := &round{client: c, ctx: ctx, deliver: deliver, began: time.Now(), yield: yield}
 		if ctx.Err() != nil {
-			for _, g := range wave {
-				r.settle(g, scalers.Sample{}, noAnswer(ctx))
+			for _, g := range reads {
+				r.settle(g, scalers.Sample{}, cluster.NoAnswer(ctx))
 			}
 			continue
 		}
-		r.spawn(wave, r.locate)
+		r.spawn(reads, r.locate)
 		rounds.Go(func() {
-			r.waves.Wait()
+			r.running.Wait()
 			yield()
 		})
 		<-turn.Done()
 	}
 }
 
-// Notify implements scalers.Notifier.
-func (c *client) Notify(s scalers.Source, wake func()) (func(), error) {
-	return c.push.subscribe(s.(*source), wake)
+// Push implements scalers.Pusher.
+func (c *client) Push(from scalers.Source, wake func(), lost func(error)) (func(), error) {
+	s := from.(*source)
+	for _, k := range s.lastStates() {
+		if k.topic.Unreadable.Load() {
+			return nil, fmt.Errorf("topic %q: %w", k.topic.Name, cluster.ErrReadDenied)
+		}
+	}
+	return c.poller.Subscribe(&s.waiter, s.ends, wake, lost)
 }
 
 // Close implements scalers.Client.
 func (c *client) Close() error {
-	c.cache.close()
-	c.cluster.close()
+	if c.surveyor != nil {
+		c.surveyor.Close()
+	}
+	c.cluster.Close()
 	return nil
 }

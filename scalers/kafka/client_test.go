@@ -290,7 +290,7 @@ func TestCloseReleasesEverything(t *testing.T) {
 			require.NoError(t, err)
 			_, err = client.Read(t.Context(), parsed.Source)
 			require.NoError(t, err)
-			_, err = client.(scalers.Notifier).Notify(parsed.Source, func() {})
+			_, err = client.(scalers.Pusher).Push(parsed.Source, func() {}, func(error) {})
 			require.NoError(t, err)
 			var during sync.WaitGroup
 			during.Go(func() { _, _ = client.Read(t.Context(), parsed.Source) })

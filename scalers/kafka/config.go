@@ -2,12 +2,11 @@ package kafka
 
 import (
 	"errors"
-	"fmt"
 	"regexp"
-	"strconv"
 	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/internal/cluster"
 )
 
 // idlePoll is how often an idle trigger is read where push is not permitted. On
@@ -17,10 +16,7 @@ const idlePoll = 1500 * time.Millisecond
 // maxGroupBytes is the longest string that the protocol can carry.
 const maxGroupBytes = 1<<15 - 1
 
-var (
-	topicName     = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
-	versionNumber = regexp.MustCompile(`^\d+(\.\d+){1,3}$`)
-)
+var versionNumber = regexp.MustCompile(`^\d+(\.\d+){1,3}$`)
 
 // Config is the keys that say which lag to measure and how to scale on it.
 type Config struct {
@@ -83,9 +79,9 @@ func (c Config) check() error {
 		}
 	}
 	refuse(len(c.ConsumerGroup) > maxGroupBytes, "consumerGroup", "", "is longer than %d bytes", maxGroupBytes)
-	refuse(c.Topic != "" && !topicName.MatchString(c.Topic), "topic", "",
-		"%s is not one topic's name: up to 249 letters, digits, '.', '_' and '-'", quote(c.Topic))
-	refuse(c.Version != "" && !versionNumber.MatchString(c.Version), "version", "", "%s is not a Kafka version, such as 3.9.0", quote(c.Version))
+	refuse(c.Topic != "" && !cluster.TopicName.MatchString(c.Topic), "topic", "",
+		"%s is not one topic's name: up to 249 letters, digits, '.', '_' and '-'", cluster.Quote(c.Topic))
+	refuse(c.Version != "" && !versionNumber.MatchString(c.Version), "version", "", "%s is not a Kafka version, such as 3.9.0", cluster.Quote(c.Version))
 	refuse(c.Topic == "" && c.PartitionLimitation != nil, "partitionLimitation", "topic", "needs topic")
 	refuse(c.Topic == "" && c.LimitToPartitionsWithLag, "limitToPartitionsWithLag", "topic", "needs topic")
 	refuse(c.Topic == "" && c.EnsureEvenDistribution, "ensureEvenDistributionOfPartitions", "topic", "needs topic")
@@ -94,13 +90,4 @@ func (c Config) check() error {
 	refuse(c.LimitToPartitionsWithLag && c.EnsureEvenDistribution, "limitToPartitionsWithLag", "ensureEvenDistributionOfPartitions",
 		"conflicts with ensureEvenDistributionOfPartitions; keep one")
 	return errors.Join(errs...)
-}
-
-// quote returns a user's text for a message. A secret is hidden only where it
-// appears whole, so a text that is too long is left out, and never cut short.
-func quote(text string) string {
-	if len(text) > 256 {
-		return fmt.Sprintf("(%d bytes)", len(text))
-	}
-	return strconv.Quote(text)
 }

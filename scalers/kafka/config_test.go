@@ -4,11 +4,13 @@ import (
 	"maps"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/pagecache"
 )
 
 type keys = map[string]string
@@ -113,4 +115,13 @@ func FuzzRanges(f *testing.F) {
 		require.NoError(t, again.UnmarshalText([]byte(r.String())))
 		require.Equal(t, r, again)
 	})
+}
+
+func TestCacheKeysReachTheSource(t *testing.T) {
+	parsed, err := parse(keys{"pageCacheBytes": "1Gi"})
+	require.NoError(t, err)
+	assert.Equal(t, &pagecache.Rules{EvictionMargin: 2 * time.Minute, DiskLagWeight: 2}, parsed.Source.(*source).cache)
+	parsed, err = parse(keys{"pageCacheBytes": "1Gi", "evictionMargin": "0", "maxCatchUpBytesPerSecond": "100Mi"})
+	require.NoError(t, err)
+	assert.Equal(t, &pagecache.Rules{DiskLagWeight: 2, MaxCatchUpBytesPerSecond: 100 << 20}, parsed.Source.(*source).cache)
 }

@@ -4,17 +4,26 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/internal/cluster"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/internal/longpoll"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/internal/survey"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
+)
+
+type (
+	// SASL is the keys of a login.
+	SASL = cluster.SASL
+	// A TokenFunc returns a valid OAUTHBEARER token, for each new socket.
+	TokenFunc = cluster.TokenFunc
 )
 
 // Connection is the keys that locate a cluster and log in to it.
 type Connection struct {
-	BootstrapServers []string `key:"bootstrapServers,required"`
+	BootstrapServers []string `key:"bootstrapServers,required" example:"broker.invalid:9092"`
 	scalers.TLS
 	SASL
 	CacheConnection
@@ -27,7 +36,7 @@ func (c *Connection) Validate() error {
 	// No item is quoted: a password with a comma in it would be split over several.
 	if slices.ContainsFunc(c.BootstrapServers, func(address string) bool { return strings.Contains(address, "@") }) {
 		errs = append(errs, scalers.KeyErrorf("bootstrapServers", "takes only host:port; give a login in sasl, username and password"))
-	} else if i := slices.IndexFunc(c.BootstrapServers, func(address string) bool { return !isAddress(address) }); i >= 0 {
+	} else if i := slices.IndexFunc(c.BootstrapServers, func(address string) bool { return !kit.IsAddress(address) }); i >= 0 {
 		errs = append(errs, scalers.KeyErrorf("bootstrapServers", "item %d is not host:port, such as kafka:9092", i+1))
 	}
 	slices.Sort(c.BootstrapServers)
@@ -40,17 +49,7 @@ func (c *Connection) Validate() error {
 			err = scalers.KeyErrorf("tls", "must be enable for aws_msk_iam").Also("saslTokenProvider")
 		}
 	}
-	return errors.Join(append(errs, err, c.checkLogin(), c.checkCache())...)
-}
-
-func isAddress(text string) bool {
-	host, port, err := net.SplitHostPort(text)
-	return err == nil && host != "" && !strings.ContainsAny(host, "@/ ") && isPort(port)
-}
-
-func isPort(text string) bool {
-	port, err := strconv.ParseUint(text, 10, 16)
-	return err == nil && port > 0
+	return errors.Join(append(errs, err, c.CheckLogin(), c.checkCache())...)
 }
 
 // Connect implements scalers.Connection.
@@ -58,7 +57,7 @@ func (c Connection) Connect(ctx context.Context, log *slog.Logger) (scalers.Clie
 	if c.UsesMSK() {
 		return nil, errors.New("saslTokenProvider: aws_msk_iam needs a server that is built with the msk package")
 	}
-	tokens, err := c.clientCredentials()
+	tokens, err := c.ClientCredentials()
 	if err != nil {
 		return nil, err
 	}
@@ -71,10 +70,18 @@ func (c Connection) ConnectWith(ctx context.Context, log *slog.Logger, tokens To
 	if err != nil {
 		return nil, err
 	}
-	cluster := newCluster(c.BootstrapServers, dialer{tls: config, sasl: c.SASL, tokens: tokens}, log)
-	if _, err := cluster.load(ctx, []string{}); err != nil {
-		cluster.close()
+	brokers := cluster.New(c.BootstrapServers, config, c.SASL, tokens, log)
+	if _, err := brokers.Load(ctx, []string{}); err != nil {
+		brokers.Close()
 		return nil, err
 	}
-	return &client{cluster: cluster, push: newPusher(cluster), cache: newPageCache(c, cluster)}, nil
+	cl := &client{cluster: brokers, poller: longpoll.New(brokers)}
+	if c.cacheOn() {
+		agents := survey.Agents{TLS: c.agentTLS()}
+		if c.PageCacheAgent.given() {
+			agents.Address = c.PageCacheAgent.of
+		}
+		cl.surveyor = survey.New(brokers, int64(c.PageCacheBytes), agents)
+	}
+	return cl, nil
 }

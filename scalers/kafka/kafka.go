@@ -8,12 +8,30 @@
 // The package links no cloud SDK. Package msk adds Amazon MSK's IAM login to it.
 package kafka
 
-import "github.com/backlog-scaler/backlog-scaler/scalers"
+import (
+	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/pagecache"
+)
 
 // Type is the scalerType.
 const Type = "kafka"
 
 // Scalers returns the package's scaler types.
 func Scalers() []scalers.Scaler {
-	return []scalers.Scaler{scalers.New[Connection, Config](Type)}
+	return []scalers.Scaler{scalers.New[Connection, Config](Type).WithMigration(migration).WithDetails(pagecache.Details...)}
+}
+
+var migration = scalers.Migration{
+	ReadsUnsafeSsl: true, CloudKey: "awsRegion", Defaults: map[string]string{"lagThreshold": "10", "offsetResetPolicy": "latest"},
+	Adjust: func(d scalers.Draft) {
+		if !d.Given("topic") {
+			d.RemoveIgnored("partitionLimitation")
+		}
+		if !d.AuthUnseen() && !d.Given("saslTokenProvider") {
+			d.RemoveIgnored("awsRegion")
+		}
+		if !d.AuthUnseen() && !d.Given("sasl") && (d.Given("username") || d.Given("password")) {
+			d.Add("sasl", "none", "to keep it off as the built-in did, despite the username or password")
+		}
+	},
 }

@@ -2,73 +2,49 @@ package kafka
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
-	"github.com/IBM/sarama"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/internal/cluster"
 )
 
-// maxPartitions is the most that one trigger may count.
-const maxPartitions = 100_000
-
-// A row is one partition of a reading.
+// A row is one partition of a read.
 type row struct {
-	topic *topic
-	*partition
+	topic *cluster.Topic
+	*cluster.Partition
 	offsets
 	// progress is filled in with the sample.
 	progress
 	// last is what the previous sample saw, if there was one.
-	last *mark
+	last *partitionState
 	err  error
 }
 
-func (row *row) key() key { return key{row.topic.name, row.id} }
+func (row *row) key() cluster.Key { return cluster.Key{Topic: row.topic.Name, Partition: row.ID} }
 
 func anyCommitMoved(rows []row) bool {
 	return slices.ContainsFunc(rows, func(row row) bool { return row.last != nil && row.last.commit != row.commit })
 }
 
-// askLeaders reads each partition's offsets.
-func (r *round) askLeaders(wave []*reading) {
-	parts := shares{}
-	for _, g := range wave {
-		if g.err = g.layOutRows(); g.err != nil {
-			g.rows = nil
-			continue
-		}
-		g.scans = g.source.allowScans(anyCommitMoved(g.rows), g.members, r.began)
-		for i := range g.rows {
-			if row := &g.rows[i]; row.leader == nil {
-				row.err = errors.New("it has no leader")
-			} else {
-				parts.add(row.leader, g)
-			}
-		}
-	}
-	r.stage(wave, parts, r.readOffsets, r.yield, r.finish)
-}
-
-func (g *reading) layOutRows() error {
+func (g *groupRead) layOutRows() error {
 	s, total := g.source, 0
 	for _, t := range g.topics {
-		total += len(t.partitions)
+		total += len(t.Partitions)
 	}
-	if total > maxPartitions {
-		return fmt.Errorf("the trigger covers %d partitions, over the limit of %d", total, maxPartitions)
+	if total > cluster.MaxPartitions {
+		return fmt.Errorf("the trigger covers %d partitions, over the limit of %d", total, cluster.MaxPartitions)
 	}
-	marks := s.lastMarks()
+	states := s.lastStates()
 	g.rows = make([]row, 0, total)
 	for _, t := range g.topics {
-		for i := range t.partitions {
-			p := &t.partitions[i]
-			if !s.only.contains(p.id) {
+		for i := range t.Partitions {
+			p := &t.Partitions[i]
+			if !s.only.contains(p.ID) {
 				continue
 			}
-			next := row{topic: t, partition: p, offsets: offsets{commit: noCommit}, last: marks.find(t, p.id, len(g.rows))}
-			if found := g.commits.find(t.name, p.id); found != nil && found.ErrorCode != 0 {
-				next.err = fmt.Errorf("reading its commit: %w", sarama.KError(found.ErrorCode))
+			next := row{topic: t, Partition: p, offsets: offsets{commit: noCommit}, last: states.find(t, p.ID, len(g.rows))}
+			if found := g.commits.Find(next.key()); found != nil && found.Err != nil {
+				next.err = fmt.Errorf("reading its commit: %w", found.Err)
 			} else if found != nil {
 				next.commit = max(found.Offset, noCommit)
 			}
@@ -92,20 +68,20 @@ func (row *row) mayLag(r rules, high int64) bool {
 
 // readOffsets asks one leader for the ends of its partitions, and for more only
 // about those that have lag. Where the last sample foretells that, one round trip does both.
-func (r *round) readOffsets(part *share) {
-	each := func(f func(*reading, *row)) {
-		for _, g := range part.readings {
+func (r *round) readOffsets(part *brokerBatch) {
+	each := func(f func(*groupRead, *row)) {
+		for _, g := range part.reads {
 			for i := range g.rows {
-				if row := &g.rows[i]; row.leader == part.broker && row.err == nil {
+				if row := &g.rows[i]; row.Leader == part.broker && row.err == nil {
 					f(g, row)
 				}
 			}
 		}
 	}
-	foretold := func(g *reading, row *row) bool { return row.last != nil && row.mayLag(g.source.rules, row.last.high) }
+	foretold := func(g *groupRead, row *row) bool { return row.last != nil && row.mayLag(g.source.rules, row.last.high) }
 
 	var first, second logQueries
-	each(func(g *reading, row *row) {
+	each(func(g *groupRead, row *row) {
 		if first.ends = append(first.ends, row.key()); foretold(g, row) {
 			first.addLagging(g, row)
 		}
@@ -115,7 +91,7 @@ func (r *round) readOffsets(part *share) {
 	}
 	early := first.ask(r.ctx, part.broker)
 	part.answered = early.err == nil
-	each(func(g *reading, row *row) {
+	each(func(g *groupRead, row *row) {
 		row.high = early.offset(early.ends, row)
 		row.start, row.end = row.high, row.high
 		if row.err == nil && row.mayLag(g.source.rules, row.high) && !foretold(g, row) {
@@ -125,7 +101,7 @@ func (r *round) readOffsets(part *share) {
 	late := second.ask(r.ctx, part.broker)
 
 	var doubtful []scanJob
-	each(func(g *reading, row *row) {
+	each(func(g *groupRead, row *row) {
 		if answers := &late; row.mayLag(g.source.rules, row.high) {
 			if foretold(g, row) {
 				answers = &early
@@ -142,40 +118,40 @@ func (r *round) readOffsets(part *share) {
 }
 
 // logQueries is the partitions whose logs' ends, starts and last stable offsets are wanted of a leader.
-type logQueries struct{ ends, starts, stable []key }
+type logQueries struct{ ends, starts, stable []cluster.Key }
 
 // logAnswers is what the leader said to them.
 type logAnswers struct {
-	ends, starts, stable map[key]listed
+	ends, starts, stable map[cluster.Key]cluster.Listed
 	err                  error
 }
 
-func (q *logQueries) addLagging(g *reading, row *row) {
+func (q *logQueries) addLagging(g *groupRead, row *row) {
 	if q.starts = append(q.starts, row.key()); g.source.readCommitted {
 		q.stable = append(q.stable, row.key())
 	}
 }
 
-func (q *logQueries) ask(ctx context.Context, b *broker) logAnswers {
-	found, err := listOffsets(ctx, b,
-		offsetQuery{q.ends, sarama.OffsetNewest, sarama.ReadUncommitted},
-		offsetQuery{q.starts, sarama.OffsetOldest, sarama.ReadUncommitted},
-		offsetQuery{q.stable, sarama.OffsetNewest, sarama.ReadCommitted})
+func (q *logQueries) ask(ctx context.Context, b *cluster.Broker) logAnswers {
+	found, err := b.ListOffsets(ctx,
+		cluster.OffsetQuery{Partitions: q.ends, At: cluster.Newest},
+		cluster.OffsetQuery{Partitions: q.starts, At: cluster.Oldest},
+		cluster.OffsetQuery{Partitions: q.stable, At: cluster.Newest, ReadCommitted: true})
 	return logAnswers{found[0], found[1], found[2], err}
 }
 
 // offset returns the row's, from one of the answers, or gives the row an error.
-func (a *logAnswers) offset(found map[key]listed, row *row) int64 {
+func (a *logAnswers) offset(found map[cluster.Key]cluster.Listed, row *row) int64 {
 	got, ok := found[row.key()]
 	switch {
 	case !ok && a.err != nil:
 		row.err = a.err
 	case !ok:
-		row.err = fmt.Errorf("it is missing from the reply of broker %s", row.leader.address)
-	case got.code != sarama.ErrNoError:
-		row.err = fmt.Errorf("broker %s: %w", row.leader.address, got.code)
-	case got.offset < 0:
-		row.err = fmt.Errorf("broker %s gave no offset", row.leader.address)
+		row.err = fmt.Errorf("it is missing from the reply of broker %s", row.Leader.Address)
+	case got.Err != nil:
+		row.err = fmt.Errorf("broker %s: %w", row.Leader.Address, got.Err)
+	case got.Offset < 0:
+		row.err = fmt.Errorf("broker %s gave no offset", row.Leader.Address)
 	}
-	return got.offset
+	return got.Offset
 }

@@ -18,7 +18,7 @@ import (
 func (f *fleet) watch(woken chan<- int, triggers ...int) (stop func()) {
 	var stops []func()
 	for _, i := range triggers {
-		stop, err := f.client.(scalers.Notifier).Notify(f.sources[i], func() { woken <- i })
+		stop, err := f.client.(scalers.Pusher).Push(f.sources[i], func() { woken <- i }, func(error) {})
 		require.NoError(f.t, err)
 		stops = append(stops, stop)
 	}
@@ -103,7 +103,7 @@ func TestPushCoversGroupsAtDifferentOffsetsOfOnePartition(t *testing.T) {
 		if i == 0 {
 			f.Produce(1) // between the read and Notify
 		}
-		_, err = client.(scalers.Notifier).Notify(p.Parsed.Source, func() { woken <- i })
+		_, err = client.(scalers.Pusher).Push(p.Parsed.Source, func() { woken <- i }, func(error) {})
 		require.NoError(t, err)
 	}
 	assert.Equal(t, 0, nextWake(t, woken))

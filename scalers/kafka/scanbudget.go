@@ -1,6 +1,10 @@
 package kafka
 
-import "time"
+import (
+	"time"
+
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/internal/cluster"
+)
 
 // A scan that finds work has read records that consumers will read again, and a
 // broker sends whole batches. So scans wait for signs that the lag is not work.
@@ -57,14 +61,14 @@ func (a scanAllowance) covers(lag, stood int64) bool {
 }
 
 // allowScans is given whether any commit has moved since the last sample.
-func (s *source) allowScans(committed bool, group members, now time.Time) scanAllowance {
+func (s *source) allowScans(committed bool, group cluster.Members, now time.Time) scanAllowance {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	a := scanAllowance{
 		paid: s.finished >= s.scans.paidAt, transactional: s.scans.transactional,
-		first: now.Sub(s.observedAt) > sampleGap, attended: group.count.Value > 0,
+		first: now.Sub(s.observedAt) > sampleGap, attended: group.Count.Value > 0,
 	}
-	if stall := max(s.scans.stall, minStall); !committed && s.marks.lagging() && now.Sub(s.scans.waitingSince) >= stall {
+	if stall := max(s.scans.stall, minStall); !committed && s.states.lagging() && now.Sub(s.scans.waitingSince) >= stall {
 		a.stall = stall
 	}
 	return a

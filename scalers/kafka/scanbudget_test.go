@@ -7,17 +7,18 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/internal/cluster"
 )
 
 // drain has a consumer finish step records at each interval, from a lag that stays the
 // same, and returns the records that scans read. Each scan reads one batch.
 func drain(lag, step, batch int64, interval time.Duration, steps int) (scanned int64) {
 	const sampleEvery = 4500 * time.Millisecond
-	h, group := newHistory(rules{}), members{count: scalers.Known(1)}
+	h, group := newHistory(rules{}), cluster.Members{Count: scalers.Known(1)}
 	for elapsed := time.Duration(0); elapsed < interval*time.Duration(steps); elapsed += sampleEvery {
 		now, position := h.now.Add(elapsed), int64(elapsed/interval)*step
 		rows := []row{{
-			topic: h.topic, partition: &h.topic.partitions[0], last: h.source.marks.find(h.topic, 0, 0),
+			topic: h.topic, Partition: &h.topic.Partitions[0], last: h.source.states.find(h.topic, 0, 0),
 			offsets: offsets{commit: position, end: position + lag, high: position + lag},
 		}}
 		if rows[0].last != nil {

@@ -4,15 +4,21 @@ import (
 	"cmp"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/internal/cluster"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/internal/longpoll"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/pagecache"
 )
 
 // vacancy is how long a group may be without consumers, as in a crash loop,
 // before its commits no longer count as having stood still.
 const vacancy = time.Minute
+
+// membersLife is how long a group's description serves. It is shorter than the
+// sampling interval, and spares the reads in between a request.
+const membersLife = 3 * time.Second
 
 // A source is a group's lag on a topic, or on all that it reads. It may outlive
 // several clients, so all that must last from read to read is here.
@@ -20,14 +26,15 @@ type source struct {
 	group, topic string
 	only         Ranges
 	rules
-	cacheSource
+	// cache is nil unless the lag is split by the page cache.
+	cache *pagecache.Rules
 
 	mu          sync.Mutex
 	coordinator string
-	members     members
+	members     cluster.Members
 	describedAt time.Time
-	// marks is what the last sample saw. It is replaced, never changed.
-	marks marks
+	// states is what the last sample saw. It is replaced, never changed.
+	states partitionStates
 	// observedAt is when that was, and attendedAt when it last saw consumers.
 	observedAt, attendedAt time.Time
 	// interrupted says that a read has failed since.
@@ -38,13 +45,12 @@ type source struct {
 	// broker first denied all knowledge of one that had lag in the last sample.
 	uses      map[string]topicUse
 	lagLostAt time.Time
-	// wokeAt is when push last woke it, in Unix nanoseconds.
-	wokeAt atomic.Int64
+	waiter    longpoll.Waiter
 }
 
-// A mark is what a sample saw of one partition.
-type mark struct {
-	topic *topic
+// A partitionState is what a sample saw of one partition.
+type partitionState struct {
+	topic *cluster.Topic
 	id    int32
 	// committed says that commit was within the log.
 	committed bool
@@ -57,25 +63,27 @@ type mark struct {
 	scan  scan
 }
 
-// marks is sorted by topic and partition.
-type marks []mark
+// partitionStates is sorted by topic and partition.
+type partitionStates []partitionState
 
-// find returns a partition's mark, which is likely to be at index guess. A topic
+// find returns a partition's state, which is likely to be at index guess. A topic
 // that was deleted and made again has none.
-func (m marks) find(t *topic, id int32, guess int) *mark {
+func (m partitionStates) find(t *cluster.Topic, id int32, guess int) *partitionState {
 	if guess < len(m) && m[guess].topic == t && m[guess].id == id {
 		return &m[guess]
 	}
-	i, ok := slices.BinarySearchFunc(m, t.name, func(k mark, name string) int {
-		return cmp.Or(cmp.Compare(k.topic.name, name), cmp.Compare(k.id, id))
+	i, ok := slices.BinarySearchFunc(m, t.Name, func(k partitionState, name string) int {
+		return cmp.Or(cmp.Compare(k.topic.Name, name), cmp.Compare(k.id, id))
 	})
-	if !ok || m[i].topic.id != t.id {
+	if !ok || m[i].topic.ID != t.ID {
 		return nil
 	}
 	return &m[i]
 }
 
-func (m marks) lagging() bool { return slices.ContainsFunc(m, func(k mark) bool { return k.lagging }) }
+func (m partitionStates) lagging() bool {
+	return slices.ContainsFunc(m, func(k partitionState) bool { return k.lagging })
+}
 
 func (s *source) String() string {
 	switch {
@@ -87,30 +95,30 @@ func (s *source) String() string {
 	return "group " + s.group + " on " + s.topic + ", partitions " + s.only.String()
 }
 
-// observe completes the rows of a read, and makes them the sample and the marks
+// observe completes the rows of a read, and makes them the sample and the states
 // for the next. reshaped says that a log or its commits went back, as they do
 // when a topic is made again.
 //
 // The totals grow by each partition's own advance, so a partition or a commit
 // that appears, vanishes or goes back does not move them.
-func (s *source) observe(rows []row, group members, began, now time.Time) (sample scalers.Sample, reshaped bool) {
+func (s *source) observe(rows []row, group cluster.Members, began, now time.Time) (sample scalers.Sample, reshaped bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	overlapped := began.Before(s.observedAt)
 	stood, vacant := s.attendance(group, now)
 
-	// Most samples change no mark, so a small topic's are worked out on the stack.
-	next := slices.Grow(make(marks, 0, 16), len(rows))[:len(rows)]
+	// Most samples change no state, so a small topic's are worked out on the stack.
+	next := slices.Grow(make(partitionStates, 0, 16), len(rows))[:len(rows)]
 	for i := range rows {
 		row, k := &rows[i], &next[i]
-		last := s.marks.find(row.topic, row.id, i)
+		last := s.states.find(row.topic, row.ID, i)
 		if last != nil && !overlapped && (row.high < last.high || row.commit == noCommit && last.commit != noCommit) {
 			last, row.scan, reshaped = nil, scan{}, true
 		}
 		row.progress = s.progress(row.offsets)
-		*k = mark{
-			topic: row.topic, id: row.id, commit: row.commit, end: row.end, high: row.high, scan: row.scan,
-			committed: row.committed, lagging: row.lag > 0, ignored: s.skips(row.progress) && s.mayMiss && group.count.Value == 0,
+		*k = partitionState{
+			topic: row.topic, id: row.ID, commit: row.commit, end: row.end, high: row.high, scan: row.scan,
+			committed: row.committed, lagging: row.lag > 0, ignored: s.skips(row.progress) && s.mayMiss && group.Count.Value == 0,
 		}
 		if last == nil {
 			continue
@@ -129,24 +137,24 @@ func (s *source) observe(rows []row, group members, began, now time.Time) (sampl
 		}
 		row.stuck = s.stuckAfter > 0 && k.stood >= s.stuckAfter
 	}
-	if anyCommitMoved(rows) || !s.marks.lagging() {
+	if anyCommitMoved(rows) || !s.states.lagging() {
 		s.scans.waitingSince = now
 	}
-	if !slices.Equal(s.marks, next) {
-		s.marks = append(marks(nil), next...)
+	if !slices.Equal(s.states, next) {
+		s.states = append(partitionStates(nil), next...)
 	}
 	s.observedAt, s.interrupted, s.lagLostAt = now, false, time.Time{}
 
 	sample = s.sum(rows)
 	sample.Arrived, sample.Finished = scalers.Known(float64(s.arrived)), scalers.Known(float64(s.finished))
-	sample.Consumers, sample.Rebalancing = group.count, group.rebalancing
+	sample.Consumers, sample.Rebalancing = group.Count, group.Rebalancing
 	return sample, reshaped
 }
 
 // attendance returns how much of the time since the last sample is known to have
 // had consumers, and whether the group has been without them for long.
-func (s *source) attendance(group members, now time.Time) (attended time.Duration, vacant bool) {
-	if group.count.Value == 0 {
+func (s *source) attendance(group cluster.Members, now time.Time) (attended time.Duration, vacant bool) {
+	if group.Count.Value == 0 {
 		return 0, now.Sub(s.attendedAt) >= min(vacancy, s.stuckAfter)
 	}
 	if s.attendedAt.Equal(s.observedAt) && !s.observedAt.IsZero() && !s.interrupted {
@@ -156,10 +164,20 @@ func (s *source) attendance(group members, now time.Time) (attended time.Duratio
 	return attended, false
 }
 
-func (s *source) lastMarks() marks {
+func (s *source) lastStates() partitionStates {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.marks
+	return s.states
+}
+
+// ends is the longpoll.Ends of the partitions where a new record would be work.
+func (s *source) ends(yield func(string, cluster.Position) bool) {
+	for _, k := range s.lastStates() {
+		end := cluster.Position{Key: cluster.Key{Topic: k.topic.Name, Partition: k.id}, Offset: k.high}
+		if !k.ignored && !k.topic.Unreadable.Load() && !yield(k.topic.Partitions[k.id].Leader.Address, end) {
+			return
+		}
+	}
 }
 
 func (s *source) missed() {
@@ -181,13 +199,13 @@ func (s *source) setCoordinator(address string) {
 }
 
 // recentMembers returns the group's last description, if that still serves.
-func (s *source) recentMembers(now time.Time) (members, bool) {
+func (s *source) recentMembers(now time.Time) (cluster.Members, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.members, now.Sub(s.describedAt) < membersLife
 }
 
-func (s *source) setMembers(m members, now time.Time) {
+func (s *source) setMembers(m cluster.Members, now time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.members, s.describedAt = m, now

@@ -9,24 +9,25 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/internal/cluster"
 )
 
 // A history feeds a source reads of one partition, on a clock of its own.
 type history struct {
 	source *source
-	topic  *topic
+	topic  *cluster.Topic
 	now    time.Time
 }
 
 func newHistory(r rules) *history {
-	return &history{&source{rules: r}, &topic{name: "orders", partitions: make([]partition, 1)}, time.Unix(1e9, 0)}
+	return &history{&source{rules: r}, &cluster.Topic{Name: "orders", Partitions: make([]cluster.Partition, 1)}, time.Unix(1e9, 0)}
 }
 
 // read takes a sample after a pause. took is how long before that it began.
 func (h *history) read(after, took time.Duration, commit, end int64, consumers int) scalers.Sample {
 	h.now = h.now.Add(after)
-	rows := []row{{topic: h.topic, partition: &h.topic.partitions[0], offsets: offsets{commit: commit, end: end, high: end}}}
-	sample, _ := h.source.observe(rows, members{count: scalers.Known(consumers)}, h.now.Add(-took), h.now)
+	rows := []row{{topic: h.topic, Partition: &h.topic.Partitions[0], offsets: offsets{commit: commit, end: end, high: end}}}
+	sample, _ := h.source.observe(rows, cluster.Members{Count: scalers.Known(consumers)}, h.now.Add(-took), h.now)
 	return sample
 }
 
@@ -78,6 +79,9 @@ func batch(first int64, span, records int32, attributes int16, producer int64) [
 	return b.AppendTo(nil)
 }
 
+// Bits of a record batch's attributes.
+const transactionalBatch, controlBatch = 1 << 4, 1 << 5
+
 type abortedList = []kmsg.FetchResponseTopicPartitionAbortedTransaction
 
 // mixedLog has 12 records of work in 40 offsets.
@@ -112,7 +116,7 @@ func TestScanTellsWorkFromTheRest(t *testing.T) {
 		{"past the end that was read", log, 0, 10, scan{to: 9, skipped: 6}},
 	} {
 		s := scan{from: c.from, to: c.from}
-		s.extend(c.bytes, aborted, c.end)
+		s.extend(cluster.Fetched{Bytes: c.bytes, Aborted: aborted}, c.end)
 		assert.Equal(t, c.want, s, c.name)
 	}
 }
@@ -122,7 +126,7 @@ func FuzzScan(f *testing.F) {
 	f.Add(log, uint16(2), uint16(38), int64(7))
 	f.Fuzz(func(t *testing.T, bytes []byte, from, lag uint16, producer int64) {
 		s, end := scan{from: int64(from), to: int64(from)}, int64(from)+int64(lag)
-		s.extend(bytes, abortedList{{ProducerID: producer}}, end)
+		s.extend(cluster.Fetched{Bytes: bytes, Aborted: abortedList{{ProducerID: producer}}}, end)
 		require.True(t, s.from <= s.to && s.to <= end, "%+v", s)
 		require.True(t, 0 <= s.skipped && s.skipped <= s.to-s.from, "%+v", s)
 	})

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/internal/cluster"
 )
 
 const (
-	// maxTopics is the most that a source which names none may count. Each has a partition.
-	maxTopics = maxPartitions
 	// unsubscribeAfter is how long members must do without a topic that they once read
 	// before it stays out when they have gone. A replica's consumers leave one by one.
 	unsubscribeAfter = time.Minute
@@ -39,10 +39,10 @@ type topicUse struct {
 // Live members say which they read. Without them it is the topics with commits,
 // less those that members were seen to abandon. Kafka expires the commits of a
 // group that has long had no members, so topics are remembered too.
-func (s *source) chooseTopics(c commits, m members, now time.Time) (names, notes []string, err error) {
+func (s *source) chooseTopics(c cluster.Commits, m cluster.Members, now time.Time) (names, notes []string, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	committed := c.topics()
+	committed := c.Topics()
 	if s.uses == nil {
 		s.uses = map[string]topicUse{}
 	}
@@ -51,25 +51,25 @@ func (s *source) chooseTopics(c commits, m members, now time.Time) (names, notes
 			s.uses[name] = topicUse{}
 		}
 	}
-	for _, name := range m.topics {
+	for _, name := range m.Topics {
 		s.uses[name] = topicUse{subscribed: true, deniedUntil: s.uses[name].deniedUntil}
 	}
-	if len(s.uses) > maxTopics {
+	if len(s.uses) > cluster.MaxTopics {
 		s.uses = nil
-		return nil, nil, fmt.Errorf("the group reads more than the limit of %d topics", maxTopics)
+		return nil, nil, fmt.Errorf("the group reads more than the limit of %d topics", cluster.MaxTopics)
 	}
 
 	var unread, denied []string
 	for name, use := range s.uses {
-		_, live := slices.BinarySearch(m.topics, name)
+		_, live := slices.BinarySearch(m.Topics, name)
 		_, hasCommits := slices.BinarySearch(committed, name)
-		left := m.allTopics && !live
+		left := m.AllTopics && !live
 		if left {
 			if use.unreadSince.IsZero() {
 				use.unreadSince = now
 			}
-			use.commits, use.abandoned = c.sum(name), !use.subscribed || now.Sub(use.unreadSince) >= unsubscribeAfter
-		} else if use.abandoned && hasCommits && c.sum(name) != use.commits {
+			use.commits, use.abandoned = c.Sum(name), !use.subscribed || now.Sub(use.unreadSince) >= unsubscribeAfter
+		} else if use.abandoned && hasCommits && c.Sum(name) != use.commits {
 			use = topicUse{}
 		}
 		s.uses[name] = use
@@ -103,14 +103,14 @@ func leftOut(topics []string, why string) []string {
 // lookup failed. Commits and subscriptions can name a topic that does not exist. But
 // a broker may only be behind, so lag does not vanish on its first word.
 func (s *source) passOver(topic string, err error, now time.Time) bool {
-	_, missing := errors.AsType[missingTopicError](err)
-	denied := errors.Is(err, errTopicDenied)
+	_, missing := errors.AsType[cluster.MissingTopicError](err)
+	denied := errors.Is(err, cluster.ErrTopicDenied)
 	if s.topic != "" || !missing && !denied {
 		return false
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if slices.ContainsFunc(s.marks, func(k mark) bool { return k.lagging && k.topic.name == topic }) {
+	if slices.ContainsFunc(s.states, func(k partitionState) bool { return k.lagging && k.topic.Name == topic }) {
 		if s.lagLostAt.IsZero() {
 			s.lagLostAt = now
 		}

@@ -1,9 +1,20 @@
 // Package mysql scales on the number that a MySQL query returns.
 package mysql
 
-import "github.com/backlog-scaler/backlog-scaler/scalers"
+import (
+	"cmp"
+	"fmt"
+	"net"
+
+	"github.com/backlog-scaler/backlog-scaler/scalers"
+)
 
 // Scalers returns the package's scaler types.
 func Scalers() []scalers.Scaler {
-	return []scalers.Scaler{scalers.New[connection, config]("mysql")}
+	return []scalers.Scaler{scalers.New[connection, config]("mysql").WithMigration(migration)}
 }
+
+var migration = scalers.Migration{StandIns: func(key string, seen map[string]string) []string {
+	dsn := fmt.Sprintf("%s@tcp(%s)/", cmp.Or(seen["username"], "stand-in"), net.JoinHostPort(cmp.Or(seen["host"], "stand-in"), cmp.Or(seen["port"], "1")))
+	return map[string][]string{"connectionString": {dsn, dsn + "?tls=true"}}[key]
+}}

@@ -2,7 +2,6 @@ package nats
 
 import (
 	"context"
-	"log/slog"
 	"sync"
 	"time"
 
@@ -19,7 +18,6 @@ const (
 
 type client struct {
 	link *link
-	log  *slog.Logger
 	// notes go with every sample.
 	notes []string
 	// background paces the requests of all watchers together.
@@ -58,11 +56,7 @@ func (c *client) ReadBatch(ctx context.Context, sources []scalers.Source, delive
 		}
 		reads.Go(func() {
 			defer done()
-			var sample scalers.Sample
-			err := scalers.Guard(func() (err error) {
-				sample, err = c.Read(ctx, s)
-				return err
-			})
+			sample, err := scalers.Guarded(func() (scalers.Sample, error) { return c.Read(ctx, s) })
 			deliver(i, sample, err)
 		})
 	}
@@ -84,14 +78,4 @@ func (w window) take(ctx context.Context) (done func(), err error) {
 			<-w
 		}
 	}, nil
-}
-
-// sleep reports whether ctx outlived the wait.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

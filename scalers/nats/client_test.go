@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 	"github.com/backlog-scaler/backlog-scaler/scalers/scalertest"
 )
 
@@ -321,7 +322,7 @@ func TestClusterGivesTheWholeBacklogOrAnError(t *testing.T) {
 		p := q.probe(t, keys{"natsServers": s.ClientURL()})
 		awaitValue(t, p, 200)
 		readers.Go(func() {
-			for sleep(ctx, 200*time.Microsecond) {
+			for kit.Sleep(ctx, 200*time.Microsecond) {
 				if answer, err := p.Read(); err == nil {
 					assert.EqualValues(t, 200, answer.Sample.Backlog())
 					answers.Add(1)

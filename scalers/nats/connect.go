@@ -14,7 +14,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
-	"github.com/backlog-scaler/backlog-scaler/scalers/internal/hedge"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 const (
@@ -24,10 +24,10 @@ const (
 )
 
 // Connect implements scalers.Connection.
-func (c connection) Connect(ctx context.Context, log *slog.Logger) (scalers.Client, error) {
+func (c connection) Connect(ctx context.Context, _ *slog.Logger) (scalers.Client, error) {
 	servers := strings.Split(c.Servers, ",")
 	rand.Shuffle(len(servers), func(i, j int) { servers[i], servers[j] = servers[j], servers[i] })
-	l, err := hedge.First(ctx, servers, c.open, (*link).close)
+	l, err := kit.FirstAddress(ctx, servers, c.open, (*link).close)
 	if err != nil {
 		return nil, err
 	}
@@ -36,7 +36,7 @@ func (c connection) Connect(ctx context.Context, log *slog.Logger) (scalers.Clie
 		l.close()
 		return nil, err
 	}
-	return &client{link: l, log: log, notes: notes, background: make(window, batchWindow)}, nil
+	return &client{link: l, notes: notes, background: make(window, batchWindow)}, nil
 }
 
 // open logs in to one server. The library does not reconnect: the server does,

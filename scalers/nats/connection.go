@@ -27,7 +27,7 @@ var hostName = regexp.MustCompile(`^[\w.:%-]+$`)
 
 type connection struct {
 	// Servers is a list of URLs. Validate sorts it, and moves a login out of it.
-	Servers     string         `key:"natsServers,required"`
+	Servers     string         `key:"natsServers,required" example:"tls://broker.invalid|broker.invalid"`
 	Token       scalers.Secret `key:"token"`
 	Username    string         `key:"username"`
 	Password    scalers.Secret `key:"password"`

@@ -2,9 +2,25 @@
 // JetStream API on the client port, where the consumer's leader answers.
 package nats
 
-import "github.com/backlog-scaler/backlog-scaler/scalers"
+import (
+	"fmt"
+
+	"github.com/nats-io/nkeys"
+
+	"github.com/backlog-scaler/backlog-scaler/scalers"
+)
 
 // Scalers returns the package's scaler types.
 func Scalers() []scalers.Scaler {
-	return []scalers.Scaler{scalers.New[connection, config]("nats-jetstream")}
+	return []scalers.Scaler{scalers.New[connection, config]("nats-jetstream").WithMigration(migration)}
+}
+
+var migration = scalers.Migration{
+	Defaults:   map[string]string{"lagThreshold": "10"},
+	ReplacedBy: map[string]string{"natsServerMonitoringEndpoint": "natsServers", "useHttps": "natsServers"},
+	StandIns: func(key string, _ map[string]string) []string {
+		const creds = "-----BEGIN NATS USER JWT-----\na.b.c\n------END NATS USER JWT------\n\n-----BEGIN USER NKEY SEED-----\n%s\n------END USER NKEY SEED------\n"
+		seed, _ := nkeys.EncodeSeed(nkeys.PrefixByteUser, make([]byte, 32)) // fails only for another prefix or size
+		return map[string][]string{"nkey": {string(seed)}, "credentials": {fmt.Sprintf(creds, seed)}}[key]
+	},
 }

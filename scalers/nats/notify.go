@@ -2,18 +2,18 @@ package nats
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 const (
-	// A watcher looks again at its subjects and permissions after pushTerm, or
-	// after pollTerm where it could not subscribe.
+	// pushTerm is how long until a subscriber looks again at its subjects and permissions.
 	pushTerm = 5 * time.Minute
-	pollTerm = time.Minute
 	// storeTime is the longest wait between checks for a message that was seen
 	// on its way to the stream.
 	storeTime = 512 * time.Millisecond
@@ -22,13 +22,18 @@ const (
 	rest = 250 * time.Millisecond
 )
 
-// Notify implements scalers.Notifier.
-func (c *client) Notify(from scalers.Source, wake func()) (stop func(), err error) {
+// Push implements scalers.Pusher.
+func (c *client) Push(from scalers.Source, wake func(), lost func(error)) (stop func(), err error) {
 	ctx, stop := context.WithCancel(c.link.life)
-	w := &watcher{client: c, source: from.(*source), wake: wake}
+	w := &subscriber{client: c, source: from.(*source), wake: wake}
 	go func() {
-		if err := scalers.Guard(func() error { w.run(ctx); return nil }); err != nil {
-			c.log.Error("cannot watch for messages", "source", from.String(), "error", err)
+		for ctx.Err() == nil {
+			term, cancel := context.WithTimeout(ctx, pushTerm)
+			if err := scalers.Guard(func() error { return w.push(term) }); term.Err() == nil {
+				lost(fmt.Errorf("%w: %w", scalers.ErrNoPush, err))
+				stop()
+			}
+			cancel()
 		}
 		if c.link.life.Err() != nil {
 			wake() // the read that follows fails, and makes the server connect again
@@ -37,46 +42,32 @@ func (c *client) Notify(from scalers.Source, wake func()) (stop func(), err erro
 	return stop, nil
 }
 
-// A watcher waits for work on one idle consumer. A plain subscription gets a copy
+// A subscriber waits for work on one idle consumer. A plain subscription gets a copy
 // of what is published, and takes nothing from the stream.
-type watcher struct {
+type subscriber struct {
 	*client
 	source *source
 	wake   func()
 }
 
-func (w *watcher) run(ctx context.Context) {
-	for ctx.Err() == nil {
-		term, cancel := context.WithTimeout(ctx, pushTerm)
-		if err := w.push(term); term.Err() == nil {
-			// A denial comes too late to be Notify's error, so the polling is ours.
-			w.log.Debug("polling an idle consumer", "source", w.source.String(), "reason", err)
-			for end := time.Now().Add(pollTerm); time.Now().Before(end) && sleep(ctx, scalers.DefaultIdlePoll); {
-				w.check(ctx)
-			}
-		}
-		cancel()
-	}
-}
-
 // push returns when ctx ends, or with the reason why subscribing cannot work.
-func (w *watcher) push(ctx context.Context) error {
+func (w *subscriber) push(ctx context.Context) error {
 	subjects, err := w.subjects(ctx)
 	for err == nil {
 		if err = w.awaitNudge(ctx, subjects); err != nil {
 			break
 		}
 		// The copy may reach us before the stream has stored the message.
-		for wait := time.Millisecond; !w.check(ctx) && wait <= storeTime && sleep(ctx, wait); {
+		for wait := time.Millisecond; !w.check(ctx) && wait <= storeTime && kit.Sleep(ctx, wait); {
 			wait *= 2
 		}
-		sleep(ctx, rest)
+		kit.Sleep(ctx, rest)
 		err = ctx.Err()
 	}
 	return err
 }
 
-func (w *watcher) subjects(ctx context.Context) ([]string, error) {
+func (w *subscriber) subjects(ctx context.Context) ([]string, error) {
 	var subjects []string
 	err := w.inTurn(ctx, func(ctx context.Context) error {
 		stream, err := w.link.streamConfig(ctx, w.source)
@@ -90,7 +81,7 @@ func (w *watcher) subjects(ctx context.Context) ([]string, error) {
 
 // awaitNudge subscribes until the first message. The server itself ends each
 // subscription after one.
-func (w *watcher) awaitNudge(ctx context.Context, subjects []string) error {
+func (w *subscriber) awaitNudge(ctx context.Context, subjects []string) error {
 	nudged, denied := make(chan *nats.Msg, len(subjects)), make(chan error, 1)
 	defer w.link.denials.listen(anySubscription, denied)()
 	for _, subject := range subjects {
@@ -122,7 +113,7 @@ func (w *watcher) awaitNudge(ctx context.Context, subjects []string) error {
 }
 
 // check wakes the server if a read would tell it something new, a failure included.
-func (w *watcher) check(ctx context.Context) (woke bool) {
+func (w *subscriber) check(ctx context.Context) (woke bool) {
 	before := w.source.previous()
 	err := w.inTurn(ctx, func(ctx context.Context) error {
 		for info, err := range w.link.consumerInfos(ctx, w.source) {
@@ -140,7 +131,7 @@ func (w *watcher) check(ctx context.Context) (woke bool) {
 	return true
 }
 
-func (w *watcher) inTurn(ctx context.Context, request func(context.Context) error) error {
+func (w *subscriber) inTurn(ctx context.Context, request func(context.Context) error) error {
 	done, err := w.background.take(ctx)
 	if err != nil {
 		return err

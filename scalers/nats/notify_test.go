@@ -10,18 +10,19 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/backlog-scaler/backlog-scaler/scalers"
 	"github.com/backlog-scaler/backlog-scaler/scalers/scalertest"
 )
 
 func notify(t *testing.T, p *scalertest.Probe) <-chan struct{} {
 	t.Helper()
 	woken := make(chan struct{}, 1)
-	stop, err := clientOf(t, p).Notify(p.Parsed.Source, func() {
+	stop, err := clientOf(t, p).Push(p.Parsed.Source, func() {
 		select {
 		case woken <- struct{}{}:
 		default:
 		}
-	})
+	}, func(error) {})
 	require.NoError(t, err)
 	t.Cleanup(stop)
 	return woken
@@ -119,7 +120,7 @@ func TestPublishersStillLearnThatNoStreamListens(t *testing.T) {
 	})
 	p := q.probe(t)
 	awaitValue(t, p, 0)
-	stop, err := clientOf(t, p).Notify(p.Parsed.Source, func() {})
+	stop, err := clientOf(t, p).Push(p.Parsed.Source, func() {}, func(error) {})
 	require.NoError(t, err)
 	awaitSubscribers(t, q, q.name+".work", 1)
 	_, err = q.conn.Request(q.name+".typo", nil, patience)
@@ -128,7 +129,7 @@ func TestPublishersStillLearnThatNoStreamListens(t *testing.T) {
 	awaitSubscribers(t, q, q.name+".work", 0)
 }
 
-func TestWakesByPollingWhereItCannotSubscribe(t *testing.T) {
+func TestPushIsLostWhereItCannotSubscribe(t *testing.T) {
 	t.Parallel()
 	b := startBroker(t, `authorization { users: [
 		{ user: admin, password: pw }
@@ -147,11 +148,14 @@ func TestWakesByPollingWhereItCannotSubscribe(t *testing.T) {
 			}
 			p := q.probe(t, keys{"username": user, "password": "pw"})
 			awaitValue(t, p, 0)
-			woken := notify(t, p)
-			time.Sleep(2 * rest) // past the checks that follow a subscription
+			lost := make(chan error, 1)
+			stop, err := clientOf(t, p).Push(p.Parsed.Source, func() {}, func(err error) { lost <- err })
+			require.NoError(t, err)
+			defer stop()
+			require.Eventually(t, func() bool { return len(lost) > 0 }, patience, tick)
+			assert.ErrorIs(t, <-lost, scalers.ErrNoPush)
 			origin.publish(t, "work", 1)
-			await(t, woken)
-			assert.EqualValues(t, 1, p.MustRead().Sample.Waiting)
+			awaitValue(t, p, 1)
 		})
 	}
 }

@@ -11,9 +11,9 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
-	"github.com/backlog-scaler/backlog-scaler/scalers/internal/azureauth"
-	"github.com/backlog-scaler/backlog-scaler/scalers/internal/bearer"
 	"github.com/backlog-scaler/backlog-scaler/scalers/internal/sqlquery"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit/azureauth"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit/bearer"
 )
 
 // azureResources is the audience of a token for Azure Database for PostgreSQL.

@@ -14,8 +14,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
-	"github.com/backlog-scaler/backlog-scaler/scalers/internal/azureauth"
 	"github.com/backlog-scaler/backlog-scaler/scalers/internal/sqlquery"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit/azureauth"
 )
 
 type connection struct {
@@ -25,7 +25,7 @@ type connection struct {
 	User       string         `key:"userName"`
 	Password   scalers.Secret `key:"password"`
 	Database   string         `key:"dbName"`
-	SSLMode    string         `key:"sslmode"`
+	SSLMode    string         `key:"sslmode" example:"require|disable"`
 	scalers.TLS
 	sqlquery.Pool
 

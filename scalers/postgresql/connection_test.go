@@ -14,7 +14,7 @@ import (
 
 	"github.com/backlog-scaler/backlog-scaler/internal/testcert"
 	"github.com/backlog-scaler/backlog-scaler/scalers"
-	"github.com/backlog-scaler/backlog-scaler/scalers/internal/oauth/oauthtest"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit/oauth/oauthtest"
 	"github.com/backlog-scaler/backlog-scaler/scalers/scalertest"
 )
 

@@ -1,9 +1,22 @@
 // Package postgresql scales on the number that a PostgreSQL query returns.
 package postgresql
 
-import "github.com/backlog-scaler/backlog-scaler/scalers"
+import (
+	"github.com/backlog-scaler/backlog-scaler/internal/standin"
+	"github.com/backlog-scaler/backlog-scaler/scalers"
+)
 
 // Scalers returns the package's scaler types.
 func Scalers() []scalers.Scaler {
-	return []scalers.Scaler{scalers.New[connection, config]("postgresql")}
+	return []scalers.Scaler{scalers.New[connection, config]("postgresql").WithMigration(migration)}
+}
+
+var migration = scalers.Migration{
+	OptionalTarget: "targetQueryValue",
+	StandIns: func(key string, _ map[string]string) []string {
+		if key != "connection" {
+			return nil
+		}
+		return standin.Combinations([]string{"host=db.invalid", "user=stand-in", "sslmode=require", "application_name=stand-in"}, " ")
+	},
 }

@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
-	"github.com/backlog-scaler/backlog-scaler/scalers/internal/gcpauth/gcpauthtest"
-	"github.com/backlog-scaler/backlog-scaler/scalers/internal/oauth/oauthtest"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit/gcpauth/gcpauthtest"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit/oauth/oauthtest"
 )
 
 // ask sends one query to a handler. The keys are a named connection's, so they may be an admin's.

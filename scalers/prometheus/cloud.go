@@ -12,10 +12,10 @@ import (
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
-	"github.com/backlog-scaler/backlog-scaler/scalers/internal/awsauth"
-	"github.com/backlog-scaler/backlog-scaler/scalers/internal/azureauth"
-	"github.com/backlog-scaler/backlog-scaler/scalers/internal/bearer"
-	"github.com/backlog-scaler/backlog-scaler/scalers/internal/gcpauth"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit/awsauth"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit/azureauth"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit/bearer"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit/gcpauth"
 )
 
 // azureResources is the audience of a token for Azure Monitor's Prometheus.
@@ -31,7 +31,7 @@ type cloudKeys struct {
 	Provider       string `key:"identityProvider,admin" enum:"aws,azure,gcp"`
 
 	awsauth.AWS
-	Region string `key:"awsRegion"`
+	Region string `key:"awsRegion" example:"us-east-1"`
 
 	azureauth.Azure
 	AzureResource string `key:"azureManagedPrometheusResourceURL"`

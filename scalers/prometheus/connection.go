@@ -13,11 +13,11 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
-	"github.com/backlog-scaler/backlog-scaler/scalers/internal/oauth"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit/oauth"
 )
 
 type connection struct {
-	Address string                    `key:"serverAddress,required"`
+	Address string                    `key:"serverAddress,required" example:"https://broker.invalid|http://broker.invalid"`
 	Headers map[string]scalers.Secret `key:"customHeaders"`
 	// The default is below the 20 queries that Prometheus runs at once. It queues any
 	// more in order of arrival, where a quick one would wait for the slow.

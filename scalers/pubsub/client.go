@@ -17,7 +17,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
-	"github.com/backlog-scaler/backlog-scaler/scalers/internal/gcpauth"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit/gcpauth"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/backlog-scaler/backlog-scaler/scalers/internal/gcpauth/gcpauthtest"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit/gcpauth/gcpauthtest"
 	"github.com/backlog-scaler/backlog-scaler/scalers/scalertest"
 )
 

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
-	"github.com/backlog-scaler/backlog-scaler/scalers/internal/gcpauth"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit/gcpauth"
 )
 
 // quickRetry tries an unavailable service once more, well within a read's deadline.

@@ -31,8 +31,8 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/backlog-scaler/backlog-scaler/internal/testcert"
-	"github.com/backlog-scaler/backlog-scaler/scalers/internal/gcpauth/gcpauthtest"
 	"github.com/backlog-scaler/backlog-scaler/scalers/internal/offline"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit/gcpauth/gcpauthtest"
 )
 
 func TestMain(m *testing.M) { offline.Main(m) }

@@ -2,9 +2,18 @@
 // figures that Pub/Sub publishes to Cloud Monitoring.
 package pubsub
 
-import "github.com/backlog-scaler/backlog-scaler/scalers"
+import (
+	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit/gcpauth"
+)
 
 // Scalers returns the package's scaler types.
 func Scalers() []scalers.Scaler {
-	return []scalers.Scaler{scalers.New[connection, config]("gcp-pubsub")}
+	return []scalers.Scaler{scalers.New[connection, config]("gcp-pubsub").WithMigration(migration)}
+}
+
+var migration = scalers.Migration{
+	Cloud: true, StandIns: gcpauth.StandIns,
+	// Not timeHorizon: the built-in's 2m is shorter than the delay in Google's data.
+	Defaults: map[string]string{"mode": "SubscriptionSize", "value": "10"},
 }

@@ -15,8 +15,8 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
-	"github.com/backlog-scaler/backlog-scaler/scalers/internal/gcpauth/gcpauthtest"
 	"github.com/backlog-scaler/backlog-scaler/scalers/internal/proxytest"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit/gcpauth/gcpauthtest"
 	"github.com/backlog-scaler/backlog-scaler/scalers/scalertest"
 )
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 const (
@@ -38,7 +39,7 @@ type amqpClient struct {
 	life context.Context
 	end  context.CancelFunc
 
-	api feed[*client]
+	api kit.Shared[*client]
 }
 
 func connectAMQP(ctx context.Context, r route, log *slog.Logger) (scalers.Client, error) {
@@ -53,7 +54,7 @@ func connectAMQP(ctx context.Context, r route, log *slog.Logger) (scalers.Client
 		c.describer = &describer{life: c.life, address: r.address, tls: r.tls}
 	}
 	// The search takes about as many round trips as the login did, unless its packets are dropped.
-	_, _ = c.search().waitUpTo(ctx, patience+time.Since(began)) // reads report the outcome
+	_, _ = c.search().WaitUpTo(ctx, hedgeDelay+time.Since(began)) // reads report the outcome
 	return c, nil
 }
 
@@ -63,15 +64,15 @@ func (c *amqpClient) Close() error {
 }
 
 // search returns the current search for the management API, and starts one that is due.
-func (c *amqpClient) search() *fetch[*client] {
-	return c.api.renew(func(last *fetch[*client]) bool {
+func (c *amqpClient) search() *kit.Request[*client] {
+	return c.api.Renew(func(last *kit.Request[*client]) bool {
 		switch {
-		case last.err == nil:
-			return last.value.life.Err() == nil || last.age() < searchEvery
-		case errors.Is(last.err, scalers.ErrLogin):
-			return last.age() < searchRefused
+		case last.Err == nil:
+			return last.Value.life.Err() == nil || last.Age() < searchEvery
+		case errors.Is(last.Err, scalers.ErrLogin):
+			return last.Age() < searchRefused
 		}
-		return last.age() < searchEvery
+		return last.Age() < searchEvery
 	}, func() (*client, error) {
 		if c.route.readyOnly {
 			return nil, errManagementOff
@@ -88,12 +89,12 @@ func (c *amqpClient) search() *fetch[*client] {
 // management returns the management API's client, or why there is none. It does not wait.
 func (c *amqpClient) management() (*client, error) {
 	switch search := c.search(); {
-	case !search.finished():
+	case !search.Finished():
 		return nil, errors.New("it has not answered")
-	case search.err == nil && search.value.life.Err() != nil:
+	case search.Err == nil && search.Value.life.Err() != nil:
 		return nil, errors.New("it has begun to refuse requests")
 	default:
-		return search.value, search.err
+		return search.Value, search.Err
 	}
 }
 
@@ -114,15 +115,15 @@ func (c *amqpClient) ReadBatch(ctx context.Context, sources []scalers.Source, de
 	}
 	readEach(sources, deliver, func(s *source) (scalers.Sample, error) {
 		answer := c.link.inspect(s.name)
-		q, err := answer.wait(ctx)
+		q, err := answer.Wait(ctx)
 		if err != nil {
-			s.description.forget() // the queue may come back as another kind
+			s.description.Forget() // the queue may come back as another kind
 			return scalers.Sample{}, err
 		}
 		if noAPI != nil {
 			return c.readyOnly(ctx, s, q, noAPI, false)
 		}
-		hurry, cancel := context.WithDeadline(ctx, answer.began.Add(2*patience))
+		hurry, cancel := context.WithDeadline(ctx, answer.Began.Add(2*hedgeDelay))
 		defer cancel()
 		r, err := b.one(hurry, s)
 		if _, throttled := errors.AsType[*scalers.ThrottledError](err); throttled || errors.Is(err, scalers.ErrLogin) {
@@ -138,7 +139,7 @@ func (c *amqpClient) ReadBatch(ctx context.Context, sources []scalers.Source, de
 		r.ready, r.unacked = q.ready, max(r.ready+r.unacked-q.ready, 0)
 		r.consumers = &q.consumers
 		s.shown.record(r)
-		return count(s, []reading{r}), nil
+		return count(s, []queueState{r}), nil
 	})
 }
 
@@ -149,7 +150,7 @@ func (c *amqpClient) readyOnly(ctx context.Context, s *source, q declared, cause
 	if s.shown.contradicts(q, expected) {
 		return scalers.Sample{}, fmt.Errorf("queue %q may hold unacknowledged messages, and the management API does not tell: %s", s.name, why)
 	}
-	r := reading{queue: &queue{Name: s.name}, ready: q.ready, consumers: &q.consumers}
+	r := queueState{queue: &queue{Name: s.name}, ready: q.ready, consumers: &q.consumers}
 	notes := []string{fmt.Sprintf("Unacknowledged messages are not counted, as AMQP does not tell them and the management API is not read: %s. "+
 		"managementHost takes its URL, and the login needs the management tag.", why)}
 	if described := c.describe(ctx, s); described != nil {
@@ -164,7 +165,7 @@ func (c *amqpClient) readyOnly(ctx context.Context, s *source, q declared, cause
 	if s.shown.emptiedWithin(doubt, q) {
 		return scalers.Sample{}, fmt.Errorf("queue %q has lost all its messages and has no consumer, as a quorum queue reads while it elects a leader", s.name)
 	}
-	sample := count(s, []reading{r})
+	sample := count(s, []queueState{r})
 	sample.InFlight, sample.Notes = scalers.Optional[float64]{}, append(sample.Notes, notes...)
 	return sample, nil
 }
@@ -174,17 +175,17 @@ func (c *amqpClient) describe(ctx context.Context, s *source) *queue {
 	if c.describer == nil {
 		return nil
 	}
-	asked := s.description.renew(func(last *fetch[*queue]) bool {
-		return last.age() < searchEvery || last.err == nil && last.age() < describeEvery
+	asked := s.description.Renew(func(last *kit.Request[*queue]) bool {
+		return last.Age() < searchEvery || last.Err == nil && last.Age() < describeEvery
 	}, func() (*queue, error) { return c.describer.describe(s.name) })
-	limit := patience
-	if asked.previous != nil || asked.retry {
+	limit := hedgeDelay
+	if asked.Previous != nil || asked.PreviousErr != nil {
 		limit = 0
 	}
-	if q, err := asked.waitUpTo(ctx, limit); err == nil {
+	if q, err := asked.WaitUpTo(ctx, limit); err == nil {
 		return q
 	}
-	return asked.previous
+	return asked.Previous
 }
 
 // shown is what a source that is read over AMQP last showed.
@@ -199,7 +200,7 @@ type shown struct {
 	readyAt, blankAt time.Time
 }
 
-func (s *shown) record(r reading) {
+func (s *shown) record(r queueState) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.least, s.at = max(r.unacked, min(r.ready, 1)), time.Now()

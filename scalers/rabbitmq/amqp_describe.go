@@ -177,7 +177,7 @@ func (p *linkPair) get(ctx context.Context, path string) (*amqp10.Message, error
 }
 
 func (p *linkPair) close() {
-	cut := time.AfterFunc(patience, func() { _ = p.socket.Close() })
+	cut := time.AfterFunc(hedgeDelay, func() { _ = p.socket.Close() })
 	defer cut.Stop()
 	_ = p.conn.Close() // nobody is left to tell
 }

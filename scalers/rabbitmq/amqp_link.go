@@ -12,6 +12,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 const (
@@ -36,7 +37,7 @@ type amqpLink struct {
 	// turns holds a token for each quick request under way, and busy for each of any kind.
 	turns, busy chan struct{}
 	idle        chan *amqp.Channel
-	// asking has a *feed[declared] for each queue being asked, so that one that
+	// asking has a *kit.Shared[declared] for each queue being asked, so that one that
 	// does not answer takes only one channel.
 	asking sync.Map
 }
@@ -67,7 +68,7 @@ func dialAMQP(ctx context.Context, at address, secured *tls.Config) (*amqpLink, 
 }
 
 func (l *amqpLink) Close() error {
-	cut := time.AfterFunc(patience, func() { _ = l.socket.Close() })
+	cut := time.AfterFunc(hedgeDelay, func() { _ = l.socket.Close() })
 	defer cut.Stop()
 	if err := l.conn.Close(); !errors.Is(err, amqp.ErrClosed) {
 		return err
@@ -76,9 +77,9 @@ func (l *amqpLink) Close() error {
 }
 
 // inspect asks about a queue, or joins the request under way.
-func (l *amqpLink) inspect(name string) *fetch[declared] {
-	shared, _ := l.asking.LoadOrStore(name, &feed[declared]{})
-	return shared.(*feed[declared]).refresh(0, func() (declared, error) {
+func (l *amqpLink) inspect(name string) *kit.Request[declared] {
+	shared, _ := l.asking.LoadOrStore(name, &kit.Shared[declared]{})
+	return shared.(*kit.Shared[declared]).Refresh(0, func() (declared, error) {
 		defer l.asking.CompareAndDelete(name, shared)
 		q, err := l.onChannel(name)
 		refusal, refused := errors.AsType[*amqp.Error](err)

@@ -35,7 +35,7 @@ func openSocket(ctx context.Context, at address, secured *tls.Config, login func
 		err = login(link)
 	}
 	if !stop() {
-		return nil, unanswered(ctx)
+		return nil, fmt.Errorf("the broker has not answered: %w", ctx.Err())
 	}
 	if err != nil {
 		_ = socket.Close() // the broker may have closed it first

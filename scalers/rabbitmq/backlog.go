@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 const (
@@ -25,7 +26,7 @@ type view struct {
 	now time.Time
 	// counts has the queues' lengths. It is empty while late is the listing that has not come.
 	counts *listing
-	late   *fetch[*listing]
+	late   *kit.Request[*listing]
 	// stats is nil when statsErr says why.
 	stats    *listing
 	statsErr error
@@ -38,8 +39,8 @@ func (v view) provesMissing(name string) bool {
 	return !v.counts.whole || v.late == nil && v.stats != nil && !v.stats.mayOmit() && v.stats.queue(name) == nil
 }
 
-// A reading is one queue's figures.
-type reading struct {
+// A queueState is one queue's figures.
+type queueState struct {
 	*queue
 	ready, unacked float64
 	// at is when the figures were asked for, and delay how old they were at the read.
@@ -57,18 +58,18 @@ type reading struct {
 }
 
 // read takes a queue's length from l, and the rest from the statistics.
-func (v view) read(l *listing, name string) (reading, error) {
+func (v view) read(l *listing, name string) (queueState, error) {
 	q, inStats := l.queue(name), v.stats.queue(name)
 	if q == nil {
-		return reading{}, errNotFound
+		return queueState{}, errNotFound
 	}
 	if err := q.check(); err != nil {
-		return reading{}, err
+		return queueState{}, err
 	}
 	if !q.counted() {
-		return reading{}, errors.New("has no message count in the broker's reply")
+		return queueState{}, errors.New("has no message count in the broker's reply")
 	}
-	r := reading{
+	r := queueState{
 		queue: q, ready: *q.Ready.value, unacked: *q.Unacked.value, at: l.at, delay: v.age(l), fromStats: l.isStats,
 		suspect: len(q.Online.value) < len(q.Members.value),
 	}
@@ -96,7 +97,7 @@ func (v view) read(l *listing, name string) (reading, error) {
 }
 
 // deletedWhen says when the broker deletes the queue by itself, if it does.
-func (r reading) deletedWhen() string {
+func (r queueState) deletedWhen() string {
 	switch {
 	case r.AutoDelete:
 		return "when its last consumer leaves (auto_delete)"
@@ -111,7 +112,7 @@ func (r reading) deletedWhen() string {
 }
 
 // sample combines the readings of the source's queue, or of its matches.
-func (v view) sample(s *source, readings []reading) (scalers.Sample, error) {
+func (v view) sample(s *source, readings []queueState) (scalers.Sample, error) {
 	sample := count(s, readings)
 	if err := v.addRates(&sample, s, readings); err != nil && s.needsRates {
 		return scalers.Sample{}, fmt.Errorf("the rates of %v are unknown: %w", s, err)
@@ -121,31 +122,16 @@ func (v view) sample(s *source, readings []reading) (scalers.Sample, error) {
 	return sample, nil
 }
 
-// combine applies a pattern's operation to one figure of each queue.
-func combine(operation string, readings []reading, figure func(reading) float64) float64 {
-	var sum, most float64
-	for _, r := range readings {
-		sum, most = sum+figure(r), max(most, figure(r))
-	}
-	switch operation {
-	case "avg":
-		return sum / float64(len(readings))
-	case "max":
-		return most
-	}
-	return sum
-}
-
-func count(s *source, readings []reading) scalers.Sample {
-	backlog := func(r reading) float64 {
+func count(s *source, readings []queueState) scalers.Sample {
+	backlog := func(r queueState) float64 {
 		if s.readyOnly {
 			return r.ready
 		}
 		return r.ready + r.unacked
 	}
-	sample := scalers.Sample{Waiting: combine(s.operation, readings, func(r reading) float64 { return r.ready })}
+	sample := scalers.Sample{Waiting: kit.Combine(s.operation, readings, func(r queueState) float64 { return r.ready })}
 	if !s.readyOnly {
-		sample.InFlight = scalers.Known(max(combine(s.operation, readings, backlog)-sample.Waiting, 0))
+		sample.InFlight = scalers.Known(max(kit.Combine(s.operation, readings, backlog)-sample.Waiting, 0))
 	}
 	allSingle := true
 	for _, r := range readings {
@@ -168,11 +154,11 @@ func count(s *source, readings []reading) scalers.Sample {
 	return sample
 }
 
-func (v view) addRates(sample *scalers.Sample, s *source, readings []reading) error {
+func (v view) addRates(sample *scalers.Sample, s *source, readings []queueState) error {
 	if v.stats == nil {
 		return v.statsErr
 	}
-	var rated []reading
+	var rated []queueState
 	for _, r := range readings {
 		if r.stats != nil {
 			rated = append(rated, r)
@@ -183,8 +169,8 @@ func (v view) addRates(sample *scalers.Sample, s *source, readings []reading) er
 	}
 	// A counter that is reset gives a negative rate for one interval.
 	sample.Figures = map[string]float64{
-		publishRate: combine(s.operation, rated, func(r reading) float64 { return max(r.stats.Publish.Rate, 0) }),
-		deliverRate: combine(s.operation, rated, func(r reading) float64 { return max(r.stats.Deliver.Rate, 0) }),
+		publishRate: kit.Combine(s.operation, rated, func(r queueState) float64 { return max(r.stats.Publish.Rate, 0) }),
+		deliverRate: kit.Combine(s.operation, rated, func(r queueState) float64 { return max(r.stats.Deliver.Rate, 0) }),
 	}
 	if s.needsRates || s.operation != "sum" {
 		sample.Delay = max(sample.Delay, v.age(v.stats)+statsInterval)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 var errLeftOut = errors.New("was left out of the broker's listing, as happens while a node or a leader is unreachable")
@@ -24,17 +25,19 @@ type batch struct {
 	*client
 	began   time.Time
 	timeout time.Duration
-	// listed says that rounds has one entry, for the whole virtual host.
-	listed bool
-	rounds map[string]round
+	// listed says that started has one entry, for the whole virtual host.
+	listed  bool
+	started map[string]requests
 	// listing starts the listing when it is first needed.
-	listing func() *fetch[*listing]
+	listing func() *kit.Request[*listing]
 }
 
-// A round is the two requests that a read starts with.
-type round struct{ counts, stats *fetch[*listing] }
+// A requests is the two requests that a read starts with.
+type requests struct{ counts, stats *kit.Request[*listing] }
 
-func (b *batch) round(s *source) round { return cmp.Or(b.rounds[wholeVhost], b.rounds[s.name]) }
+func (b *batch) requestsFor(s *source) requests {
+	return cmp.Or(b.started[wholeVhost], b.started[s.name])
+}
 
 func (b *batch) sample(ctx context.Context, s *source) (scalers.Sample, error) {
 	v, readings, err := b.read(ctx, s)
@@ -55,16 +58,16 @@ func (b *batch) sample(ctx context.Context, s *source) (scalers.Sample, error) {
 }
 
 // one reads a source that names its queue.
-func (b *batch) one(ctx context.Context, s *source) (reading, error) {
+func (b *batch) one(ctx context.Context, s *source) (queueState, error) {
 	_, readings, err := b.read(ctx, s)
 	if err != nil {
-		return reading{}, err
+		return queueState{}, err
 	}
 	return readings[0], nil
 }
 
 // read returns a figure for each of the source's queues, or an error.
-func (b *batch) read(ctx context.Context, s *source) (view, []reading, error) {
+func (b *batch) read(ctx context.Context, s *source) (view, []queueState, error) {
 	v, err := b.view(ctx, s)
 	if err != nil {
 		s.history.interrupt(wholeVhost)
@@ -84,7 +87,7 @@ func (b *batch) read(ctx context.Context, s *source) (view, []reading, error) {
 
 // view waits for the lengths, and takes the statistics if they come in time.
 func (b *batch) view(ctx context.Context, s *source) (v view, err error) {
-	r := b.round(s)
+	r := b.requestsFor(s)
 	v.now = b.began
 	needsListing := b.listed
 	if !b.listed {
@@ -103,14 +106,14 @@ func (b *batch) view(ctx context.Context, s *source) (v view, err error) {
 			return v, err
 		}
 	}
-	limit := patience
+	limit := hedgeDelay
 	if s.needsRates {
-		limit = b.timeout + time.Since(r.stats.began)
-	} else if r.stats.previous == nil && !r.stats.retry {
-		limit = 2 * patience // a first request also opens its socket
+		limit = b.timeout + time.Since(r.stats.Began)
+	} else if r.stats.Previous == nil && r.stats.PreviousErr == nil {
+		limit = 2 * hedgeDelay // a first request also opens its socket
 	}
-	v.stats, v.statsErr = r.stats.waitUpTo(ctx, limit)
-	if old := r.stats.previous; v.statsErr != nil && old != nil && time.Since(old.at) < statsKept {
+	v.stats, v.statsErr = r.stats.WaitUpTo(ctx, limit)
+	if old := r.stats.Previous; v.statsErr != nil && old != nil && time.Since(old.at) < statsKept {
 		v.stats = old
 	}
 	return v, nil
@@ -121,7 +124,7 @@ func (b *batch) spareListing(ctx context.Context, s *source) *listing {
 	if !b.listingIsCostly() {
 		return nil
 	}
-	stats, err := b.statistics(b.timeout, s.name, statsReuse).wait(ctx)
+	stats, err := b.statistics(b.timeout, s.name, statsReuse).Wait(ctx)
 	if err != nil || !stats.hasLength(s.name) || !s.history.settled(stats.queue(s.name)) {
 		return nil
 	}
@@ -130,58 +133,58 @@ func (b *batch) spareListing(ctx context.Context, s *source) *listing {
 
 // byName waits for a request for one queue. If a busy queue does not answer it, the
 // statistics may show that there is work, but are too old to show that there is none.
-func (b *batch) byName(ctx context.Context, s *source, name string, asked *fetch[*listing]) (*listing, error) {
-	if _, err := asked.waitUpTo(ctx, patience); errors.Is(err, context.DeadlineExceeded) && b.showsWork(s, name) {
+func (b *batch) byName(ctx context.Context, s *source, name string, asked *kit.Request[*listing]) (*listing, error) {
+	if _, err := asked.WaitUpTo(ctx, hedgeDelay); errors.Is(err, context.DeadlineExceeded) && b.showsWork(s, name) {
 		// A queue whose node is down or silent has no length in statistics that are asked for now.
-		stats, err := b.statistics(b.timeout, name, min(asked.age()-patience/2, statsReuse)).waitUpTo(ctx, patience)
-		if q := stats.queue(name); err == nil && s.backlog(q) > 0 && q.Type != quorumType && (!asked.finished() || asked.err != nil) {
+		stats, err := b.statistics(b.timeout, name, min(asked.Age()-hedgeDelay/2, statsReuse)).WaitUpTo(ctx, hedgeDelay)
+		if q := stats.queue(name); err == nil && s.backlog(q) > 0 && q.Type != quorumType && (!asked.Finished() || asked.Err != nil) {
 			return stats, nil
 		}
 	}
-	return asked.wait(ctx)
+	return asked.Wait(ctx)
 }
 
 // showsWork reports whether the statistics at hand have messages for one of a source's queues.
 func (b *batch) showsWork(s *source, name string) bool {
-	stats := b.round(s).stats
-	l := stats.previous
-	if stats.finished() {
-		l = stats.value
+	stats := b.requestsFor(s).stats
+	l := stats.Previous
+	if stats.Finished() {
+		l = stats.Value
 	}
 	return s.backlog(l.queue(name)) > 0
 }
 
 // fromListing waits for the listing. If that is late, the view has it as leaving out every queue.
 func (b *batch) fromListing(ctx context.Context, v *view) (err error) {
-	asked, limit := b.listing(), max(patience, 2*time.Duration(b.listingTook.Load()))
-	if asked.retry {
-		limit = patience / 4
+	asked, limit := b.listing(), max(hedgeDelay, 2*time.Duration(b.listingTook.Load()))
+	if asked.PreviousErr != nil {
+		limit = hedgeDelay / 4
 	}
-	if v.counts, err = asked.waitUpTo(ctx, limit); errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-		v.counts, v.late = &listing{at: asked.began, whole: true}, asked
+	if v.counts, err = asked.WaitUpTo(ctx, limit); errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+		v.counts, v.late = &listing{at: asked.Began, whole: true}, asked
 		return nil
 	}
 	return err
 }
 
 // raceListing reads a source without the late listing, unless that comes first after all.
-func (b *batch) raceListing(ctx context.Context, s *source, v view) ([]reading, error) {
+func (b *batch) raceListing(ctx context.Context, s *source, v view) ([]queueState, error) {
 	without, cancel := context.WithCancel(ctx)
 	defer cancel()
 	late := v.late
 	go func() {
-		if _, err := late.wait(without); err == nil {
+		if _, err := late.Wait(without); err == nil {
 			cancel()
 		}
 	}()
 	readings, err := b.readings(without, s, v)
 	// The classic queue that holds up the listing has stopped reporting too, and its last report may have been 0.
-	unproven := !slices.ContainsFunc(readings, func(r reading) bool { return s.backlog(r.queue) > 0 }) &&
-		slices.ContainsFunc(readings, func(r reading) bool { return r.fromStats && r.Type != quorumType })
+	unproven := !slices.ContainsFunc(readings, func(r queueState) bool { return s.backlog(r.queue) > 0 }) &&
+		slices.ContainsFunc(readings, func(r queueState) bool { return r.fromStats && r.Type != quorumType })
 	if err == nil && !unproven || errors.Is(err, errNotFound) || errors.Is(err, errStream) {
 		return readings, err
 	}
-	counts, lateErr := late.wait(ctx)
+	counts, lateErr := late.Wait(ctx)
 	if lateErr != nil {
 		return nil, fmt.Errorf("listing the queues: %w", lateErr)
 	}
@@ -189,13 +192,13 @@ func (b *batch) raceListing(ctx context.Context, s *source, v view) ([]reading, 
 	return b.readings(ctx, s, v)
 }
 
-func (b *batch) readings(ctx context.Context, s *source, v view) ([]reading, error) {
+func (b *batch) readings(ctx context.Context, s *source, v view) ([]queueState, error) {
 	names, err := b.names(ctx, s, v)
 	if err != nil {
 		return nil, err
 	}
 	read := b.withLeftOut(ctx, s, v, names)
-	readings := make([]reading, 0, len(names))
+	readings := make([]queueState, 0, len(names))
 	var failure error
 	for _, name := range names {
 		r, err := read(name)
@@ -225,8 +228,8 @@ func (b *batch) readings(ctx context.Context, s *source, v view) ([]reading, err
 
 // withLeftOut returns a function that reads any of the names, even if the listing left it out.
 // A few such queues are asked by name. More of them, and quorum queues, are read from the statistics.
-func (b *batch) withLeftOut(ctx context.Context, s *source, v view, names []string) func(string) (reading, error) {
-	leftOut := map[string]*fetch[*listing]{}
+func (b *batch) withLeftOut(ctx context.Context, s *source, v view, names []string) func(string) (queueState, error) {
+	leftOut := map[string]*kit.Request[*listing]{}
 	for _, name := range names {
 		if v.counts.queue(name) == nil && (s.pattern != nil || !v.provesMissing(name)) {
 			leftOut[name] = nil
@@ -237,7 +240,7 @@ func (b *batch) withLeftOut(ctx context.Context, s *source, v view, names []stri
 			leftOut[name] = b.countApart(name)
 		}
 	}
-	return func(name string) (reading, error) {
+	return func(name string) (queueState, error) {
 		switch asked, isLeftOut := leftOut[name]; {
 		case !isLeftOut:
 			return v.read(v.counts, name)
@@ -250,16 +253,16 @@ func (b *batch) withLeftOut(ctx context.Context, s *source, v view, names []stri
 }
 
 // readApart reads a queue that should be in the listing and is not.
-func (b *batch) readApart(ctx context.Context, s *source, v view, name string, asked *fetch[*listing]) (reading, error) {
+func (b *batch) readApart(ctx context.Context, s *source, v view, name string, asked *kit.Request[*listing]) (queueState, error) {
 	named, err := b.byName(ctx, s, name, asked)
 	if err != nil {
-		return reading{}, fmt.Errorf("%w; asked by name: %s", errLeftOut, err.Error())
+		return queueState{}, fmt.Errorf("%w; asked by name: %s", errLeftOut, err.Error())
 	}
 	switch q := named.queue(name); {
 	case q == nil && s.history.heldMessages(name):
 		// Before RabbitMQ 3.13 a queue whose node has just failed is not found, but a later listing has it as down.
-		if named, err = b.list(b.timeout, time.Since(named.at)).wait(ctx); err != nil {
-			return reading{}, fmt.Errorf("%w; listed again: %s", errLeftOut, err.Error())
+		if named, err = b.list(b.timeout, time.Since(named.at)).Wait(ctx); err != nil {
+			return queueState{}, fmt.Errorf("%w; listed again: %s", errLeftOut, err.Error())
 		}
 	case q != nil && !q.counted() && q.check() == nil:
 		return b.fromStatistics(ctx, v, name)
@@ -269,18 +272,18 @@ func (b *batch) readApart(ctx context.Context, s *source, v view, name string, a
 
 // fromStatistics reads a queue from statistics that are newer than the listing which left it
 // out, and so know of a node that has failed.
-func (b *batch) fromStatistics(ctx context.Context, v view, name string) (reading, error) {
+func (b *batch) fromStatistics(ctx context.Context, v view, name string) (queueState, error) {
 	scope := name
 	if b.listed {
 		scope = wholeVhost
 	}
-	stats, err := b.statistics(b.timeout, scope, min(time.Since(v.counts.at), statsReuse)).wait(ctx)
+	stats, err := b.statistics(b.timeout, scope, min(time.Since(v.counts.at), statsReuse)).Wait(ctx)
 	if err != nil || stats.mayOmit() {
-		return reading{}, errLeftOut
+		return queueState{}, errLeftOut
 	}
 	// A listing that did come leaves out a quorum queue only while it is between leaders.
 	if q := stats.queue(name); q != nil && q.Type == quorumType && v.late == nil {
-		return reading{}, cmp.Or(q.check(), errLeftOut)
+		return queueState{}, cmp.Or(q.check(), errLeftOut)
 	}
 	return v.read(stats, name)
 }
@@ -293,7 +296,7 @@ func (b *batch) names(ctx context.Context, s *source, v view) ([]string, error) 
 	roster := v.stats
 	if roster == nil || roster.mayOmit() {
 		var err error
-		roster, err = b.roster.refresh(statsReuse, func() (*listing, error) { return b.api.roster(b.life, b.timeout) }).wait(ctx)
+		roster, err = b.roster.Refresh(statsReuse, func() (*listing, error) { return b.api.roster(b.life, b.timeout) }).Wait(ctx)
 		if err != nil {
 			return nil, fmt.Errorf("listing the queues' names: %w", err)
 		}
@@ -308,21 +311,21 @@ func (b *batch) names(ctx context.Context, s *source, v view) ([]string, error) 
 
 // addPolicies looks up the policies of queues that came with only a policy's name, as
 // they do without statistics.
-func (b *batch) addPolicies(ctx context.Context, readings []reading) {
-	var asked *fetch[map[string]bool]
+func (b *batch) addPolicies(ctx context.Context, readings []queueState) {
+	var asked *kit.Request[map[string]bool]
 	for i, r := range readings {
 		if r.policy == "" {
 			continue
 		}
 		if asked == nil {
-			asked = b.expiring.renew(func(last *fetch[map[string]bool]) bool {
-				_, known := last.value[r.policy]
-				return last.age() < statsKept || known && last.age() < settingsReuse
+			asked = b.expiring.Renew(func(last *kit.Request[map[string]bool]) bool {
+				_, known := last.Value[r.policy]
+				return last.Age() < statsKept || known && last.Age() < settingsReuse
 			}, func() (map[string]bool, error) { return b.api.expiring(b.life, b.timeout) })
 		}
-		expiring, err := asked.waitUpTo(ctx, 2*patience)
+		expiring, err := asked.WaitUpTo(ctx, 2*hedgeDelay)
 		if err != nil {
-			expiring = asked.previous
+			expiring = asked.Previous
 		}
 		readings[i].expiresByPolicy = expiring[r.policy]
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 const (
@@ -18,8 +19,8 @@ const (
 	statsKept  = 15 * time.Second
 	// settingsReuse is how long the broker's settings and policies serve.
 	settingsReuse = time.Minute
-	// patience is how long a read waits for one request when another may have an answer.
-	patience = time.Second
+	// hedgeDelay is how long a read waits for one request when another may have an answer.
+	hedgeDelay = time.Second
 
 	// Up to fewQueues are asked for by name. So are up to someQueues where that costs
 	// the broker less: one request costs it about what listing perRequest queues does.
@@ -52,14 +53,14 @@ type pace struct{ counts, stats time.Duration }
 // A client shares the requests to the management API for one virtual host.
 type client struct {
 	api  *management
-	side *sideLink
+	side *amqpProbe
 	// life ends at Close, and with it the requests under way.
 	life context.Context
 	end  context.CancelFunc
 
-	keepsRates feed[bool]
-	expiring   feed[map[string]bool]
-	roster     feed[*listing]
+	keepsRates kit.Shared[bool]
+	expiring   kit.Shared[map[string]bool]
+	roster     kit.Shared[*listing]
 	// size is the number of queues in the last listing, and listingTook its duration.
 	size, listingTook atomic.Int64
 	// costlyAt is when a listing last proved large or slow.
@@ -73,7 +74,7 @@ type client struct {
 // A scope is the requests for one queue, or for the whole virtual host.
 type scope struct {
 	used          time.Time
-	counts, stats feed[*listing]
+	counts, stats kit.Shared[*listing]
 	standing      atomic.Int32
 }
 
@@ -106,20 +107,16 @@ func readEach(sources []scalers.Source, deliver func(int, scalers.Sample, error)
 	var readers sync.WaitGroup
 	for i, from := range sources {
 		readers.Go(func() {
-			var sample scalers.Sample
-			err := scalers.Guard(func() (err error) {
-				sample, err = read(from.(*source))
-				return err
-			})
+			sample, err := scalers.Guarded(func() (scalers.Sample, error) { return read(from.(*source)) })
 			deliver(i, sample, err)
 		})
 	}
 	readers.Wait()
 }
 
-// start sends the first requests for a batch: a round for the virtual host, or one for each queue.
+// start sends the first requests for a batch: those for the virtual host, or for each queue.
 func (c *client) start(sources []scalers.Source, p pace) *batch {
-	b := &batch{client: c, began: time.Now(), rounds: map[string]round{}}
+	b := &batch{client: c, began: time.Now(), started: map[string]requests{}}
 	names, listAll := map[string]bool{}, false
 	for _, from := range sources {
 		s := from.(*source)
@@ -129,14 +126,14 @@ func (c *client) start(sources []scalers.Source, p pace) *batch {
 	maps.DeleteFunc(c.scopes, func(_ string, s *scope) bool { return time.Since(s.used) > settingsReuse })
 	c.mu.Unlock()
 
-	b.listing = sync.OnceValue(func() *fetch[*listing] { return c.list(b.timeout, max(p.counts, c.listingReuse())) })
+	b.listing = sync.OnceValue(func() *kit.Request[*listing] { return c.list(b.timeout, max(p.counts, c.listingReuse())) })
 	if listAll || len(names) > min(max(fewQueues, int(c.size.Load())/perRequest), someQueues) {
 		b.listed = true
-		b.rounds[wholeVhost] = round{b.listing(), c.statistics(b.timeout, wholeVhost, p.stats)}
+		b.started[wholeVhost] = requests{b.listing(), c.statistics(b.timeout, wholeVhost, p.stats)}
 		return b
 	}
 	for name := range names {
-		b.rounds[name] = round{c.count(b.timeout, name, p.counts), c.statistics(b.timeout, name, p.stats)}
+		b.started[name] = requests{c.count(b.timeout, name, p.counts), c.statistics(b.timeout, name, p.stats)}
 	}
 	return b
 }
@@ -159,8 +156,8 @@ func (c *client) listingReuse() time.Duration {
 }
 
 // list asks for every queue's length.
-func (c *client) list(timeout, reuse time.Duration) *fetch[*listing] {
-	return c.scope(wholeVhost).counts.refresh(reuse, func() (*listing, error) {
+func (c *client) list(timeout, reuse time.Duration) *kit.Request[*listing] {
+	return c.scope(wholeVhost).counts.Refresh(reuse, func() (*listing, error) {
 		l, err := c.api.counts(c.life, timeout, wholeVhost)
 		if err == nil {
 			c.size.Store(int64(len(l.queues)))
@@ -180,16 +177,16 @@ func (c *client) listingIsCostly() bool {
 
 // count asks for one queue's length. An answer that has none only sends the read
 // elsewhere, so it serves for longer.
-func (c *client) count(timeout time.Duration, name string, reuse time.Duration) *fetch[*listing] {
-	return c.scope(name).counts.renew(func(last *fetch[*listing]) bool {
-		q := last.value.queue(name)
-		return q != nil && (last.age() < reuse || !q.counted() && q.check() == nil && last.age() < settingsReuse)
+func (c *client) count(timeout time.Duration, name string, reuse time.Duration) *kit.Request[*listing] {
+	return c.scope(name).counts.Renew(func(last *kit.Request[*listing]) bool {
+		q := last.Value.queue(name)
+		return q != nil && (last.Age() < reuse || !q.counted() && q.check() == nil && last.Age() < settingsReuse)
 	}, func() (*listing, error) { return c.ask(timeout, name) })
 }
 
 // countApart is count for a queue that a listing has not given, which may be many at once.
-func (c *client) countApart(name string) *fetch[*listing] {
-	return c.scope(name).counts.refresh(statsReuse, func() (*listing, error) { return c.ask(2*patience, name) })
+func (c *client) countApart(name string) *kit.Request[*listing] {
+	return c.scope(name).counts.Refresh(statsReuse, func() (*listing, error) { return c.ask(2*hedgeDelay, name) })
 }
 
 func (c *client) ask(timeout time.Duration, name string) (*listing, error) {
@@ -205,8 +202,8 @@ func (c *client) ask(timeout time.Duration, name string) (*listing, error) {
 }
 
 // statistics also settles whether queues without counters are unused or uncounted.
-func (c *client) statistics(timeout time.Duration, name string, reuse time.Duration) *fetch[*listing] {
-	return c.scope(name).stats.refresh(reuse, func() (*listing, error) {
+func (c *client) statistics(timeout time.Duration, name string, reuse time.Duration) *kit.Request[*listing] {
+	return c.scope(name).stats.Refresh(reuse, func() (*listing, error) {
 		l, err := c.api.statistics(c.life, timeout, name)
 		if err != nil {
 			return nil, err
@@ -216,7 +213,7 @@ func (c *client) statistics(timeout time.Duration, name string, reuse time.Durat
 				return l, nil
 			}
 		}
-		kept, err := c.keepsRates.refresh(settingsReuse, func() (bool, error) { return c.api.keepsRates(c.life, timeout) }).wait(c.life)
+		kept, err := c.keepsRates.Refresh(settingsReuse, func() (bool, error) { return c.api.keepsRates(c.life, timeout) }).Wait(c.life)
 		if l.noRates = err; err == nil && !kept {
 			l.noRates = errStatsOff
 		}

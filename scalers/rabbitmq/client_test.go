@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
-	"github.com/backlog-scaler/backlog-scaler/scalers/internal/oauth/oauthtest"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit/oauth/oauthtest"
 	"github.com/backlog-scaler/backlog-scaler/scalers/scalertest"
 )
 

@@ -80,7 +80,7 @@ func TestHowLongDoubtLasts(t *testing.T) {
 	now := time.Now()
 	on := func(node string, ready float64, ago time.Duration, fromStats bool) error {
 		q := &queue{Type: quorumType, Leader: lenient[*string]{&node}}
-		return h.admit(reading{queue: q, ready: ready, at: now.Add(-ago), fromStats: fromStats})
+		return h.admit(queueState{queue: q, ready: ready, at: now.Add(-ago), fromStats: fromStats})
 	}
 	require.NoError(t, on("a", 5, time.Minute, true))
 	require.ErrorIs(t, on("b", 0, time.Minute+time.Second, false), errNewLeader, "a listing that was held up")
@@ -114,7 +114,7 @@ func TestALateListingIsUsedWhenNothingElseAnswers(t *testing.T) {
 		f.statistics["q"] = object{"messages_ready": nil}
 		f.intercept = func(_ http.ResponseWriter, r *http.Request) bool {
 			if asksForCounts(r) {
-				time.Sleep(2 * patience)
+				time.Sleep(2 * hedgeDelay)
 			}
 			return false
 		}

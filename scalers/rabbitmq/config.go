@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 const (
@@ -43,7 +44,7 @@ type source struct {
 	history history
 	// These serve a source that is read over AMQP.
 	shown       shown
-	description feed[*queue]
+	description kit.Shared[*queue]
 }
 
 // backlog is what the source counts of a queue, and 0 if that has no length.

@@ -10,16 +10,16 @@ import (
 	"slices"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
-	"github.com/backlog-scaler/backlog-scaler/scalers/internal/azureauth"
-	"github.com/backlog-scaler/backlog-scaler/scalers/internal/oauth"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit/azureauth"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit/oauth"
 )
 
 type connection struct {
-	Host       scalers.Secret `key:"host,required"`
+	Host       scalers.Secret `key:"host,required" example:"https://broker.invalid|http://broker.invalid|amqps://broker.invalid|amqp://broker.invalid"`
 	Protocol   string         `key:"protocol" default:"auto" enum:"auto,amqp,http"`
 	Vhost      string         `key:"vhostName"`
-	AMQPHost   scalers.Secret `key:"amqpHost"`
-	Management scalers.Secret `key:"managementHost"`
+	AMQPHost   scalers.Secret `key:"amqpHost" example:"amqps://broker.invalid|amqp://broker.invalid"`
+	Management scalers.Secret `key:"managementHost" example:"none|https://broker.invalid|http://broker.invalid"`
 	User       string         `key:"username"`
 	Password   scalers.Secret `key:"password"`
 	scalers.TLS
@@ -170,7 +170,7 @@ func (c connection) Connect(ctx context.Context, log *slog.Logger) (scalers.Clie
 	}
 	client := newClient(context.Background(), api)
 	if r.side != nil {
-		client.side = &sideLink{life: client.life, address: *r.side, tls: r.tls, log: log}
+		client.side = &amqpProbe{life: client.life, address: *r.side, tls: r.tls, log: log}
 	}
 	return client, nil
 }

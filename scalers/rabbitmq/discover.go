@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
-	"github.com/backlog-scaler/backlog-scaler/scalers/internal/hedge"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 // managementNone, as managementHost, leaves the management API alone.
@@ -62,7 +62,7 @@ func findManagement(ctx context.Context, r route) (*management, error) {
 	if r.management != nil {
 		api.base, api.http = r.management.base, scalers.NewHTTPClient(r.tls)
 	} else {
-		api.http = scalers.NewDirectHTTPClient(r.managementTLS())
+		api.http = scalers.HTTPOptions{Direct: true}.Client(r.managementTLS())
 		api.base, err = locate(ctx, api.http, managementURLs(r.address))
 	}
 	if err == nil {
@@ -93,19 +93,19 @@ func locate(ctx context.Context, client *http.Client, candidates []string) (url.
 	}
 	ctx, cancel := context.WithTimeout(ctx, scalers.LoginTimeout)
 	defer cancel()
-	return hedge.First(ctx, candidates, func(ctx context.Context, base string) (url.URL, error) {
+	return kit.FirstAddress(ctx, candidates, func(ctx context.Context, base string) (url.URL, error) {
 		request, err := http.NewRequestWithContext(ctx, http.MethodGet, base+"/api/whoami", nil)
 		if err != nil {
 			return url.URL{}, err
 		}
 		reply, err := client.Do(request)
 		if err != nil {
-			return url.URL{}, errors.Unwrap(err) // without the URL, which First adds
+			return url.URL{}, errors.Unwrap(err) // without the URL, which FirstAddress adds
 		}
 		defer reply.Body.Close()
 		if reply.StatusCode != http.StatusUnauthorized || !strings.Contains(reply.Header.Get("WWW-Authenticate"), `"RabbitMQ Management"`) {
 			return url.URL{}, fmt.Errorf("another service answers there, with HTTP %d", reply.StatusCode)
 		}
 		return url.URL{Scheme: request.URL.Scheme, Host: request.URL.Host}, nil
-	}, func(url.URL) {})
+	}, nil)
 }

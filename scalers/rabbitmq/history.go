@@ -38,7 +38,7 @@ type past struct {
 }
 
 // admit takes in a reading, and returns an error if it may not be the queue's length.
-func (h *history) admit(r reading) error {
+func (h *history) admit(r queueState) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	p := h.queues[r.Name]

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
-	"github.com/backlog-scaler/backlog-scaler/scalers/internal/bearer"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit/bearer"
 )
 
 const (

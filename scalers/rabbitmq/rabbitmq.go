@@ -2,9 +2,38 @@
 // management API or over AMQP.
 package rabbitmq
 
-import "github.com/backlog-scaler/backlog-scaler/scalers"
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/backlog-scaler/backlog-scaler/scalers"
+)
 
 // Scalers returns the package's scaler types.
 func Scalers() []scalers.Scaler {
-	return []scalers.Scaler{scalers.New[connection, config]("rabbitmq")}
+	return []scalers.Scaler{scalers.New[connection, config]("rabbitmq").WithMigration(migration)}
+}
+
+var migration = scalers.Migration{
+	ReadsUnsafeSsl: true, URLKey: "host", KeepCount: keepCount, Defaults: map[string]string{"protocol": "auto", "operation": "sum"},
+}
+
+// keepCount follows the built-in, which sees unacknowledged messages only over HTTP.
+func keepCount(d scalers.Draft, strategy string) error {
+	scheme, _, _ := strings.Cut(strings.ToLower(d.Seen("host")), "://")
+	protocol := strings.TrimSuffix(cmp.Or(scheme, d.Seen("protocol")), "s")
+	readyOnly, _ := strconv.ParseBool(d.Seen("excludeUnacknowledged"))
+	switch {
+	case cmp.Or(d.Seen("mode"), "QueueLength") != "QueueLength": // the number is no count
+	case protocol == "amqp", readyOnly:
+		d.LeaveOutInFlight()
+	case protocol == "http", d.Given("managementHost"):
+	case d.Given("connectionRef"):
+		return fmt.Errorf(`its named connection cannot be seen; if that has an AMQP host, add countInFlight: "false" for the %s strategy`, strategy)
+	default:
+		d.Add("managementHost", "none", fmt.Sprintf("so that the %s strategy gets the built-in's count, whether host is an AMQP or an HTTP URL", strategy))
+	}
+	return nil
 }

@@ -16,8 +16,8 @@ type totals struct {
 	last map[string]counters
 	// unseen says that a queue's messages arrive uncounted, as dead letters do.
 	unseen bool
-	// tick follows the broker's last gathering, which it trails by less than statsInterval.
-	tick time.Time
+	// collectedAt estimates when the broker last collected its statistics. It is late by less than statsInterval.
+	collectedAt time.Time
 }
 
 type counters struct{ arrived, finished float64 }
@@ -29,22 +29,22 @@ type tally struct {
 }
 
 // advance takes in the statistics fetched at a time, unless it has seen newer ones.
-func (t *totals) advance(at time.Time, readings []reading) tally {
+func (t *totals) advance(at time.Time, readings []queueState) tally {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if at.After(t.at) {
 		before := t.sum
 		t.add(readings)
-		t.at, t.tick = at, nextTick(t.tick, at, t.sum != before)
+		t.at, t.collectedAt = at, nextCollection(t.collectedAt, at, t.sum != before)
 	}
-	result := tally{finished: scalers.Known(t.sum.finished), since: t.tick.Add(-statsInterval)}
+	result := tally{finished: scalers.Known(t.sum.finished), since: t.collectedAt.Add(-statsInterval)}
 	if !t.unseen {
 		result.arrived = scalers.Known(t.sum.arrived)
 	}
 	return result
 }
 
-func (t *totals) add(readings []reading) {
+func (t *totals) add(readings []queueState) {
 	current := make(map[string]counters, len(readings))
 	t.unseen = false
 	for _, r := range readings {
@@ -59,9 +59,9 @@ func (t *totals) add(readings []reading) {
 	t.last = current
 }
 
-// nextTick moves in whole intervals, as the counters do. Timed by our own reads,
+// nextCollection moves in whole intervals, as the counters do. Timed by our own reads,
 // which are closer together, a steady flow would seem too fast and then to stop.
-func nextTick(tick, at time.Time, moved bool) time.Time {
+func nextCollection(tick, at time.Time, moved bool) time.Time {
 	if tick.IsZero() {
 		return at
 	}

@@ -13,9 +13,9 @@ func TestTotalsRiseOnlyByWhatHappened(t *testing.T) {
 	type queues = map[string]messageStats
 	var running totals
 	advance := func(second int64, all queues) (arrived, finished scalers.Optional[float64]) {
-		var readings []reading
+		var readings []queueState
 		for name, stats := range all {
-			readings = append(readings, reading{queue: &queue{Name: name}, stats: &stats})
+			readings = append(readings, queueState{queue: &queue{Name: name}, stats: &stats})
 		}
 		got := running.advance(time.Unix(second, 0), readings)
 		return got.arrived, got.finished
@@ -50,7 +50,7 @@ func TestASteadyFlowReadsAsSteadyWhateverTheBrokersPhase(t *testing.T) {
 		for read := range 40 {
 			elapsed := phase + time.Duration(read)*gap
 			at, gathered := time.Unix(0, 0).Add(elapsed), elapsed.Truncate(statsInterval)
-			got := running.advance(at, []reading{{queue: &queue{}, stats: &messageStats{Published: perSecond * gathered.Seconds()}}})
+			got := running.advance(at, []queueState{{queue: &queue{}, stats: &messageStats{Published: perSecond * gathered.Seconds()}}})
 			if read == 0 {
 				first = got
 			}

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 const (
@@ -34,16 +34,17 @@ type client struct {
 	topology  topology
 	listeners *listeners
 	ledgers   ledgers
-	refusals  refusals
+	// refusals has a *kit.Backoff for each cluster node that has refused the login.
+	refusals sync.Map
 	// life bounds the work that goes on between reads.
 	life context.Context
 	end  context.CancelFunc
 }
 
-func newClient(data *nodes, t topology, log *slog.Logger) *client {
+func newClient(data *nodes, t topology) *client {
 	c := &client{data: data, topology: t}
 	c.life, c.end = context.WithCancel(context.Background())
-	c.listeners = newListeners(c, log)
+	c.listeners = newListeners(c)
 	return c
 }
 
@@ -72,11 +73,7 @@ func (c *client) ReadBatch(ctx context.Context, sources []scalers.Source, delive
 	reads := make([]func(*reader), len(sources))
 	for i, s := range sources {
 		reads[i] = func(r *reader) {
-			var sample scalers.Sample
-			err := scalers.Guard(func() (err error) {
-				sample, err = s.(source).read(r)
-				return err
-			})
+			sample, err := scalers.Guarded(func() (scalers.Sample, error) { return s.(source).read(r) })
 			deliver(i, sample, err)
 		}
 	}
@@ -95,10 +92,10 @@ func (c *client) ReadBatch(ctx context.Context, sources []scalers.Source, delive
 	batches.Wait()
 }
 
-// Notify implements scalers.Notifier.
-func (c *client) Notify(s scalers.Source, wake func()) (stop func(), err error) {
+// Push implements scalers.Pusher.
+func (c *client) Push(s scalers.Source, wake func(), lost func(error)) (stop func(), err error) {
 	if s, ok := s.(*stream); ok {
-		return c.listeners.add(s, wake)
+		return c.listeners.add(s, wake, lost)
 	}
 	return nil, errors.New("a blocking read of a list would take its item")
 }
@@ -118,14 +115,14 @@ func (c *client) route(commands []*command) map[string][]*command {
 // send is nodes.send, and also marks the commands that must go again: those that a
 // cluster redirects, and once those whose socket turns out to be dead.
 func (c *client) send(ctx context.Context, address string, commands []*command, replied func([]*command)) {
-	// In a cluster, only the node that gave the slots can refuse the login for all.
+	// Each node of a cluster has its own users, so only the one that gave the slots can refuse the login for all.
 	slots, clustered := c.topology.(*cluster)
 	confined := clustered && slots.latest.Load().from != address
 	var err error
 	if address == "" {
 		err = errNoMaster
-	} else if confined {
-		err = c.refusals.recent(address)
+	} else if refusal, ok := c.refusals.Load(address); ok && confined {
+		err = refusal.(*kit.Backoff).Err()
 	}
 	if err != nil {
 		c.topology.doubt() // the slots may move
@@ -142,8 +139,10 @@ func (c *client) send(ctx context.Context, address string, commands []*command, 
 				}
 			} else if to, ok := c.redirect(cmd, address); ok && cmd.hops < maxHops {
 				cmd.next = to
-			} else if confined {
-				cmd.err = c.refusals.confine(address, cmd.err)
+			} else if confined && errors.Is(cmd.err, scalers.ErrLogin) {
+				cmd.err = fmt.Errorf("node %s: %w", address, kit.Confine(cmd.err))
+				refusal, _ := c.refusals.LoadOrStore(address, &kit.Backoff{First: kit.LongestPause})
+				refusal.(*kit.Backoff).Refused(cmd.err)
 			}
 		}
 		replied(commands)

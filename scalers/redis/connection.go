@@ -6,17 +6,17 @@ import (
 	"log/slog"
 	"net"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 const maxAddresses = 256
 
 // connection is the keys that all six types take.
 type connection struct {
-	Addresses []string       `key:"address" alias:"addresses"`
+	Addresses []string       `key:"address" alias:"addresses" example:"broker.invalid:6379"`
 	Hosts     []string       `key:"host" alias:"hosts"`
 	Ports     []string       `key:"port" alias:"ports"`
 	Username  string         `key:"username"`
@@ -59,9 +59,8 @@ func (c *connection) foldAddresses() error {
 
 // canonical returns host:port with the host in lower case, and whether that is an address.
 func canonical(address string) (string, bool) {
-	host, port, err := net.SplitHostPort(address)
-	number, portErr := strconv.ParseUint(port, 10, 16)
-	return net.JoinHostPort(strings.ToLower(host), port), err == nil && portErr == nil && number > 0 && host != "" && !strings.ContainsAny(host, "/@ ")
+	host, port, _ := net.SplitHostPort(address)
+	return net.JoinHostPort(strings.ToLower(host), port), kit.IsAddress(address)
 }
 
 // sortAddresses lets triggers that list the same servers in another order share a client.
@@ -71,20 +70,20 @@ func (c *connection) sortAddresses() {
 }
 
 // connect returns a client without any I/O. Sockets open at the first read.
-func (c connection) connect(log *slog.Logger, topologyOf func(*nodes) topology) (scalers.Client, error) {
+func (c connection) connect(topologyOf func(*nodes) topology) (scalers.Client, error) {
 	tlsConfig, err := c.Config(false)
 	if err != nil {
 		return nil, err
 	}
 	data := &nodes{login: login{tls: tlsConfig, seeds: c.Addresses, username: c.Username, password: c.Password, database: c.Database}}
-	return newClient(data, topologyOf(data), log), nil
+	return newClient(data, topologyOf(data)), nil
 }
 
 type singleConnection struct{ connection }
 
 // Connect implements scalers.Connection.
-func (c singleConnection) Connect(_ context.Context, log *slog.Logger) (scalers.Client, error) {
-	return c.connect(log, func(*nodes) topology { return single(c.Addresses[0]) })
+func (c singleConnection) Connect(context.Context, *slog.Logger) (scalers.Client, error) {
+	return c.connect(func(*nodes) topology { return single(c.Addresses[0]) })
 }
 
 type clusterConnection struct{ connection }
@@ -100,8 +99,8 @@ func (c *clusterConnection) Validate() error {
 }
 
 // Connect implements scalers.Connection.
-func (c clusterConnection) Connect(_ context.Context, log *slog.Logger) (scalers.Client, error) {
-	return c.connect(log, func(data *nodes) topology { return newCluster(data, c.Addresses) })
+func (c clusterConnection) Connect(context.Context, *slog.Logger) (scalers.Client, error) {
+	return c.connect(func(data *nodes) topology { return newCluster(data, c.Addresses) })
 }
 
 type sentinelConnection struct {
@@ -118,8 +117,8 @@ func (c *sentinelConnection) Validate() error {
 }
 
 // Connect implements scalers.Connection.
-func (c sentinelConnection) Connect(_ context.Context, log *slog.Logger) (scalers.Client, error) {
-	return c.connect(log, func(data *nodes) topology {
+func (c sentinelConnection) Connect(context.Context, *slog.Logger) (scalers.Client, error) {
+	return c.connect(func(data *nodes) topology {
 		sentinels := &nodes{login: login{tls: data.tls, seeds: c.Addresses, username: c.SentinelUsername, password: c.SentinelPassword}}
 		return newSentinel(sentinels, data, c.Addresses, c.Master)
 	})

@@ -87,7 +87,7 @@ func (g *replyGuard) value(line []byte) error {
 		if size := int(min(announced, scalers.MaxReplyBytes)); size >= 0 && kind == '$' {
 			cost, g.text = cost+size, size+len("\r\n")
 		} else if size > 0 {
-			cost, g.open = cost+min(size, scalers.MaxReplyBytes/elementBytes)*elementBytes, append(g.open, size)
+			cost, g.open = cost+size*elementBytes, append(g.open, size)
 		}
 	}
 	for len(g.open) > 0 && g.open[len(g.open)-1] == 0 {

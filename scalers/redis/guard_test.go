@@ -93,3 +93,7 @@ func TestRepliesShareTheServersBudget(t *testing.T) {
 		require.ErrorIs(t, errs[0], errShape, "each reply is read, and gives its share back")
 	}
 }
+
+func TestAnOversizedArrayIsRefusedAtItsHeader(t *testing.T) {
+	assert.ErrorIs(t, new(replyGuard).follow([]byte("*1000000000\r\n")), errTooLarge)
+}

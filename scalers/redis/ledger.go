@@ -9,6 +9,7 @@ import (
 	"weak"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 // maxHeld is the most held tasks whose tags fit in one reply with room to spare.
@@ -51,29 +52,12 @@ func (all *ledgers) of(q *celery) *ledger {
 type ledger struct {
 	// unacked belongs to the census that is under way.
 	unacked unacked
-
-	mu     sync.Mutex
-	latest *census
-}
-
-// A census is one count of the held tasks. Its results are set when done closes.
-type census struct {
-	began time.Time
-	done  chan struct{}
 	// unread is the payloads that it has yet to fetch.
 	unread atomic.Int64
 
-	held heldTasks
-	err  error
-}
-
-func (c *census) finished() bool {
-	select {
-	case <-c.done:
-		return true
-	default:
-		return false
-	}
+	mu     sync.Mutex
+	census kit.Shared[heldTasks]
+	latest *kit.Request[heldTasks]
 }
 
 // held returns a whole count or an error, for a hash of total tasks. The census begins no
@@ -88,41 +72,34 @@ func (l *ledger) held(r *reader, total int, at time.Time) (heldTasks, error) {
 	}
 	for {
 		c := l.join(r.client, at)
-		if !r.await(c.done) {
-			return heldTasks{}, fmt.Errorf("still reading the %d tasks that workers hold, with %d to go", total, c.unread.Load())
+		if !r.await(c.Done()) {
+			return heldTasks{}, fmt.Errorf("still reading the %d tasks that workers hold, with %d to go", total, l.unread.Load())
 		}
-		if !c.began.Before(at) {
-			return c.held, c.err
+		if !c.Began.Before(at) {
+			return c.Value, c.Err
 		}
 	}
 }
 
 // join returns the census that is under way or has begun since at, or begins one.
-func (l *ledger) join(client *client, at time.Time) *census {
+func (l *ledger) join(client *client, at time.Time) *kit.Request[heldTasks] {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if c := l.latest; c != nil && (!c.finished() || !c.began.Before(at)) {
-		return c
-	}
-	c := &census{began: time.Now(), done: make(chan struct{})}
-	l.latest = c
-	go func() {
-		defer close(c.done)
+	l.latest = l.census.Renew(func(last *kit.Request[heldTasks]) bool { return !last.Began.Before(at) }, func() (held heldTasks, err error) {
 		client.run(client.life, func(r *reader) {
-			c.err = scalers.Guard(func() (err error) {
-				c.held, err = l.unacked.count(r, &c.unread)
-				return err
-			})
+			held, err = scalers.Guarded(func() (heldTasks, error) { return l.unacked.count(r, &l.unread) })
 		})
-	}()
-	return c
+		return held, err
+	})
+	return l.latest
 }
 
 // forget frees the tasks of a hash that has emptied.
 func (l *ledger) forget() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.latest != nil && l.latest.finished() {
+	if l.latest != nil && l.latest.Finished() {
+		l.census.Forget()
 		l.unacked.tasks, l.latest = nil, nil
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 const (
@@ -47,47 +48,33 @@ type listener struct {
 func (l *listener) run(ctx context.Context) {
 	defer l.hangUp()
 	for ctx.Err() == nil {
-		began, err := time.Now(), l.all.refused()
+		began, err := time.Now(), l.all.refusal.Err()
 		if err == nil {
 			if err = scalers.Guard(func() error { return l.listen(ctx) }); err != nil && ctx.Err() == nil {
-				l.failed(err)
+				err = l.failed(err)
 			}
 		}
 		waiters := l.snapshot()
 		gap := leastGap + gapPerStream*time.Duration(len(waiters))
 		if err != nil && ctx.Err() == nil {
-			l.poll(ctx, waiters)
+			for _, w := range waiters {
+				w.lost(err)
+			}
 			gap = scalers.DefaultIdlePoll
 		}
-		select {
-		case <-time.After(gap - time.Since(began)):
-		case <-ctx.Done():
-		}
+		kit.Sleep(ctx, gap-time.Since(began))
 	}
 }
 
-func (l *listener) failed(err error) {
+func (l *listener) failed(err error) error {
 	l.all.topology.doubt()
 	l.hangUp()
 	// A changed password shows here first, as reads go on over older sockets.
 	if hasCode(err, "NOPERM") || hasCode(err, "CROSSSLOT") || hasCode(err, "ERR unknown command") || errors.Is(classify(err), scalers.ErrLogin) || tooLarge(err) {
-		l.all.refuse(fmt.Errorf("XREAD: %w", err))
+		err = fmt.Errorf("%w: XREAD: %w", scalers.ErrNoPush, err)
+		l.all.refusal.Refused(err)
 	}
-}
-
-// poll stands in for a failed XREAD, whose error came too late to be Notify's.
-func (l *listener) poll(ctx context.Context, waiters []*waiter) {
-	ctx, cancel := context.WithTimeout(ctx, scalers.DefaultTimeout)
-	defer cancel()
-	sources, before := make([]scalers.Source, len(waiters)), make([]streamState, len(waiters))
-	for i, w := range waiters {
-		sources[i], before[i] = w.stream, w.stream.latest()
-	}
-	l.all.ReadBatch(ctx, sources, func(i int, _ scalers.Sample, err error) {
-		if now := waiters[i].stream.latest(); err != nil || now.stream.newest != before[i].stream.newest || now.waiting != before[i].waiting {
-			waiters[i].wake()
-		}
-	})
+	return err
 }
 
 func (l *listener) hangUp() {

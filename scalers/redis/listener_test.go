@@ -18,7 +18,7 @@ func watch(t *testing.T, c *client, name string, woken chan<- string) (stop func
 	s := &stream{name: name, group: "workers"}
 	_, err = c.Read(t.Context(), s)
 	require.NoError(t, err)
-	return c.Notify(s, func() { woken <- name })
+	return c.Push(s, func() { woken <- name }, func(err error) { woken <- "lost: " + err.Error() })
 }
 
 func next(t *testing.T, woken <-chan string) string {
@@ -67,7 +67,7 @@ func TestAnEntryBetweenTheReadAndTheBlockWakes(t *testing.T) {
 	p.MustRead()
 	f.set("jobs", fakeStream{length: 1})
 	woken := make(chan string, 1)
-	_, err := clientOf(t, p).Notify(p.Parsed.Source, func() { woken <- "jobs" })
+	_, err := clientOf(t, p).Push(p.Parsed.Source, func() { woken <- "jobs" }, func(error) {})
 	require.NoError(t, err)
 	assert.Equal(t, "jobs", next(t, woken))
 }
@@ -78,28 +78,24 @@ func TestStreamsThatKeepJoiningLeaveADistantReadTimeToLogIn(t *testing.T) {
 	far := keys{"address": scalertest.Relay(t, f.address, 500*time.Millisecond), "stream": "jobs", "databaseIndex": "1"}
 	c, woken := clientOf(t, f.probe(t, "redis-streams", far)), new(atomic.Bool)
 	f.set("jobs", fakeStream{length: 1})
-	_, err := c.Notify(&stream{name: "jobs"}, func() { woken.Store(true) })
+	_, err := c.Push(&stream{name: "jobs"}, func() { woken.Store(true) }, func(error) {})
 	require.NoError(t, err)
 	require.Eventually(t, func() bool {
-		_, err := c.Notify(&stream{name: "other"}, func() {})
+		_, err := c.Push(&stream{name: "other"}, func() {}, func(error) {})
 		return assert.NoError(t, err) && woken.Load()
 	}, patience, 10*tick)
 }
 
-func TestWithoutXREADStreamsArePolled(t *testing.T) {
+func TestARefusedXREADLosesPush(t *testing.T) {
 	t.Parallel()
 	f := startFake(t)
 	f.answer("XREAD", failure("NOPERM no xread"))
 	c, woken := clientOf(t, f.probe(t, "redis-streams", workers)), make(chan string, 10)
 	_, err := watch(t, c, "first", woken)
 	require.NoError(t, err)
-	require.Eventually(t, func() bool { return c.listeners.refused() != nil }, patience, tick)
+	assert.Contains(t, next(t, woken), "lost: push is not available: XREAD: NOPERM")
 	_, err = watch(t, c, "second", woken)
 	require.ErrorContains(t, err, "NOPERM")
-
-	assert.Empty(t, woken)
-	f.set("first", fakeStream{length: 1})
-	assert.Equal(t, "first", next(t, woken))
 	assert.Equal(t, 1, f.calls("XREAD"))
 }
 

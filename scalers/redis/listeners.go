@@ -4,42 +4,39 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
 	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
-const (
-	// maxListeners is the most blocking reads on one cluster node, where each can
-	// cover one slot. With poolSize it keeps a node under 10 connections.
-	maxListeners = 6
-	// refusalTime is how long a server's refusal of XREAD is remembered.
-	refusalTime = time.Minute
-)
+// maxListeners is the most blocking reads on one cluster node, where each can
+// cover one slot. With poolSize it keeps a node under 10 connections.
+const maxListeners = 6
 
 // listeners shares out the idle streams among blocking reads: one for a server,
 // or one for each slot of a cluster.
 type listeners struct {
 	*client
-	log     *slog.Logger
+	// refusal rules out blocking reads for a while.
+	refusal kit.Backoff
 	running sync.WaitGroup
 
-	mu        sync.Mutex
-	bySlot    map[int64]*listener
-	refusal   error
-	refusedAt time.Time
+	mu     sync.Mutex
+	bySlot map[int64]*listener
 }
 
-// A waiter is one call of Notify.
+// A waiter is one call of Push.
 type waiter struct {
 	stream *stream
 	wake   func()
+	lost   func(error)
 }
 
-func newListeners(c *client, log *slog.Logger) *listeners {
-	return &listeners{client: c, log: log, bySlot: map[int64]*listener{}}
+func newListeners(c *client) *listeners {
+	return &listeners{client: c, refusal: kit.Backoff{First: kit.LongestPause}, bySlot: map[int64]*listener{}}
 }
 
 func (all *listeners) close() {
@@ -49,12 +46,12 @@ func (all *listeners) close() {
 	all.running.Wait()
 }
 
-func (all *listeners) add(s *stream, wake func()) (stop func(), err error) {
+func (all *listeners) add(s *stream, wake func(), lost func(error)) (stop func(), err error) {
 	var slot int64
 	if _, clustered := all.topology.(*cluster); clustered {
 		slot = slotOf(s.name)
 	}
-	if err := cmp.Or(all.refused(), s.unheard()); err != nil {
+	if err := cmp.Or(all.refusal.Err(), s.unheard()); err != nil {
 		return nil, err
 	}
 	all.mu.Lock()
@@ -66,7 +63,7 @@ func (all *listeners) add(s *stream, wake func()) (stop func(), err error) {
 		}
 		all.bySlot[slot] = l
 	}
-	w := &waiter{s, wake}
+	w := &waiter{s, wake, lost}
 	l.waiters[w] = struct{}{}
 	select {
 	case l.joined <- struct{}{}:
@@ -103,21 +100,4 @@ func (all *listeners) start(key string) (*listener, error) {
 	}
 	all.running.Go(func() { l.run(ctx) })
 	return l, nil
-}
-
-// refuse rules out blocking reads for a while.
-func (all *listeners) refuse(err error) {
-	all.log.Debug("polling idle streams", "reason", err)
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	all.refusal, all.refusedAt = err, time.Now()
-}
-
-func (all *listeners) refused() error {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	if time.Since(all.refusedAt) > refusalTime {
-		return nil
-	}
-	return all.refusal
 }

@@ -2,16 +2,53 @@
 // cluster, or a master that sentinels watch. It uses plain read commands, in pipelines.
 package redis
 
-import "github.com/backlog-scaler/backlog-scaler/scalers"
+import (
+	"fmt"
+
+	"github.com/backlog-scaler/backlog-scaler/scalers"
+)
 
 // Scalers returns the package's scaler types.
 func Scalers() []scalers.Scaler {
 	return []scalers.Scaler{
-		scalers.New[singleConnection, listConfig[singleConnection]]("redis"),
-		scalers.New[clusterConnection, listConfig[clusterConnection]]("redis-cluster"),
-		scalers.New[sentinelConnection, listConfig[sentinelConnection]]("redis-sentinel"),
-		scalers.New[singleConnection, streamConfig[singleConnection]]("redis-streams"),
-		scalers.New[clusterConnection, streamConfig[clusterConnection]]("redis-cluster-streams"),
-		scalers.New[sentinelConnection, streamConfig[sentinelConnection]]("redis-sentinel-streams"),
+		scalers.New[singleConnection, listConfig[singleConnection]]("redis").WithMigration(listMigration),
+		scalers.New[clusterConnection, listConfig[clusterConnection]]("redis-cluster").WithMigration(listMigration),
+		scalers.New[sentinelConnection, listConfig[sentinelConnection]]("redis-sentinel").WithMigration(listMigration),
+		scalers.New[singleConnection, streamConfig[singleConnection]]("redis-streams").WithMigration(streamMigration),
+		scalers.New[clusterConnection, streamConfig[clusterConnection]]("redis-cluster-streams").WithMigration(streamMigration),
+		scalers.New[sentinelConnection, streamConfig[sentinelConnection]]("redis-sentinel-streams").WithMigration(streamMigration),
 	}
+}
+
+var (
+	listMigration = scalers.Migration{
+		ReadsUnsafeSsl: true, ReadsEnableTLS: true, Defaults: map[string]string{"listLength": "5"},
+		// A list loses each item that a worker takes.
+		KeepCount: func(d scalers.Draft, _ string) error { d.LeaveOutInFlight(); return nil },
+	}
+	streamMigration = scalers.Migration{ReadsUnsafeSsl: true, ReadsEnableTLS: true, Adjust: keepOneTarget, KeepCount: keepStreamCount}
+)
+
+// keepOneTarget leaves only the target that the built-in would use.
+func keepOneTarget(d scalers.Draft) {
+	switch {
+	case !d.Given("consumerGroup"):
+		d.RemoveIgnored("lagCount", "pendingEntriesCount")
+	case d.IsZero("lagCount"):
+		d.RemoveIgnored("lagCount", "streamLength")
+	default:
+		d.RemoveIgnored("pendingEntriesCount", "streamLength")
+	}
+}
+
+func keepStreamCount(d scalers.Draft, strategy string) error {
+	switch {
+	case !d.Given("consumerGroup"): // both count every entry
+	case d.IsZero("lagCount"):
+		return fmt.Errorf("without lagCount the built-in counts only entries in flight, and the server adds those waiting, "+
+			"so the %s strategy starts other jobs; to start jobs for waiting entries, use lagCount", strategy)
+	default:
+		d.LeaveOutInFlight()
+	}
+	return nil
 }

@@ -146,7 +146,7 @@ func TestLargeEntriesStayOnTheServer(t *testing.T) {
 		}
 	}
 	assert.Less(t, f.count(func() int { return f.sent }), 10_000)
-	_, err := clientOf(t, p).Notify(p.Parsed.Source, func() {})
+	_, err := clientOf(t, p).Push(p.Parsed.Source, func() {}, func(error) {})
 	require.ErrorContains(t, err, "large entries")
 
 	f.answer("XLEN", failure("NOPERM no xlen"))

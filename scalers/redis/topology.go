@@ -7,10 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/singleflight"
-
 	"github.com/backlog-scaler/backlog-scaler/scalers"
-	"github.com/backlog-scaler/backlog-scaler/scalers/internal/hedge"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 // A topology knows which server holds a key.
@@ -39,11 +37,9 @@ type directory[T any] struct {
 	args    []any
 	parse   func(reply *command, from string) (T, error)
 
-	asking  singleflight.Group
+	asking  kit.Shared[*listing[T]]
 	latest  atomic.Pointer[listing[T]]
 	doubted atomic.Bool
-	// refusal is the last search's error, if that was a refused login.
-	refusal atomic.Pointer[error]
 }
 
 type listing[T any] struct {
@@ -68,33 +64,28 @@ func (d *directory[T]) due(maxAge time.Duration) bool {
 // update asks again, or joins a search that is under way. The search goes on if ctx
 // ends, so that a slow one serves a later read.
 func (d *directory[T]) update(ctx context.Context, addresses []string) error {
-	select {
-	case result := <-d.asking.DoChan("", func() (any, error) { return nil, d.search(addresses) }):
-		return result.Err
-	case <-ctx.Done():
-		if refusal := d.refusal.Load(); refusal != nil {
-			return *refusal
-		}
-		return ctx.Err()
+	search := d.asking.Refresh(0, func() (*listing[T], error) { return d.search(addresses) })
+	_, err := search.Wait(ctx)
+	if !search.Finished() && errors.Is(search.PreviousErr, scalers.ErrLogin) {
+		return search.PreviousErr
 	}
+	return err
 }
 
 // search asks the servers, starting with the one that answered last time.
-func (d *directory[T]) search(addresses []string) error {
+func (d *directory[T]) search(addresses []string) (*listing[T], error) {
 	ctx, cancel := context.WithTimeout(context.Background(), scalers.LoginTimeout)
 	defer cancel()
 	if latest := d.latest.Load(); latest != nil {
 		others := slices.DeleteFunc(slices.Clone(addresses), func(address string) bool { return address == latest.from })
 		addresses = append([]string{latest.from}, others...)
 	}
-	answer, err := hedge.First(ctx, addresses, d.ask, func(*listing[T]) {})
-	if d.refusal.Store(nil); errors.Is(err, scalers.ErrLogin) {
-		d.refusal.Store(&err)
-	} else if err == nil {
+	answer, err := kit.FirstAddress(ctx, addresses, d.ask, nil)
+	if err == nil {
 		d.doubted.Store(false)
 		d.latest.Store(answer)
 	}
-	return err
+	return answer, err
 }
 
 func (d *directory[T]) ask(ctx context.Context, address string) (answer *listing[T], err error) {

@@ -23,7 +23,7 @@ type Harness struct {
 	// BadLogin returns keys with wrong credentials, which must give
 	// scalers.ErrLogin. It is nil where the broker has no login.
 	BadLogin func(t *testing.T) map[string]string
-	// Pushes says that Notify works for NewQueue's backlogs, so that the suite does not
+	// Pushes says that push works for NewQueue's backlogs, so that the suite does not
 	// accept polling in its place.
 	Pushes bool
 	// Distant makes an empty backlog that is read with the broker's real login. It

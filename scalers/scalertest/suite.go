@@ -146,32 +146,36 @@ func (h Harness) notify(t *testing.T) {
 	queue := h.NewQueue(t)
 	p := NewProbe(t, h.Scaler, queue.Keys)
 	awaitBacklog(t, p, 0)
-	stop, woken := func() {}, make(chan struct{}, 1)
-	polled := true
-	if notifier, ok := p.client.(scalers.Notifier); ok {
-		cancel, err := notifier.Notify(p.Parsed.Source, func() {
-			select {
-			case woken <- struct{}{}:
-			default:
-			}
-		})
-		if h.Pushes {
-			require.NoError(t, err)
-		}
-		if err == nil {
-			stop, polled = cancel, false
+	woken := make(chan struct{}, 1)
+	wake := func() {
+		select {
+		case woken <- struct{}{}:
+		default:
 		}
 	}
-	defer stop()
-	require.False(t, h.Pushes && polled, "the harness promises push, but the client is no Notifier")
+	lost := make(chan error, 1)
+	stop, err := scalers.StartPush(p.client, p.Parsed.Source, wake, func(err error) {
+		select {
+		case lost <- err:
+		default:
+		}
+	})
+	if err == nil {
+		defer stop()
+	}
+	require.False(t, h.Pushes && err != nil, "the harness promises push, but: %v", err)
 	queue.Add(t, 1)
-	if polled {
+	if err != nil {
 		awaitBacklog(t, p, 1)
 		return
 	}
 	// Only a wake leads to a read, and one of those reads must find the message.
 	for deadline := time.After(patience); ; {
 		select {
+		case err := <-lost:
+			require.False(t, h.Pushes, "the harness promises push, but it was lost: %v", err)
+			awaitBacklog(t, p, 1)
+			return
 		case <-woken:
 			if p.MustRead().Sample.Backlog() == 1 {
 				return

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 // match returns the entities whose whole name fits the pattern.
@@ -36,7 +37,6 @@ func (s selection) match(listed []entity) ([]entity, error) {
 // received are stuck: they keep one replica awake, and ask for no more.
 func combine(entities []entity, operation string) (scalers.Sample, error) {
 	var s scalers.Sample
-	var all, receivable []float64
 	var disabled []entity
 	for _, e := range entities {
 		if err := e.check(); err != nil {
@@ -49,11 +49,10 @@ func combine(entities []entity, operation string) (scalers.Sample, error) {
 		if e.disabled() {
 			part.Backlog, disabled = 0, append(disabled, e)
 		}
-		all, receivable = append(all, e.active.Value), append(receivable, part.Backlog)
 		s.Partitions = append(s.Partitions, part)
 	}
-	s.Waiting = reduce(receivable, operation)
-	s.Stuck = reduce(all, operation) - s.Waiting
+	s.Waiting = kit.Combine(operation, s.Partitions, func(p scalers.Partition) float64 { return p.Backlog })
+	s.Stuck = kit.Combine(operation, entities, func(e entity) float64 { return e.active.Value }) - s.Waiting
 	if len(disabled) > 0 {
 		s.Notes = append(s.Notes, fmt.Sprintf("%s has the status %s, so no replica can receive from it.", disabled[0].name, disabled[0].status))
 	}
@@ -105,18 +104,4 @@ func (e entity) leftOut() string {
 		return ""
 	}
 	return "leaves out " + strings.Join(parts, ", ")
-}
-
-func reduce(counts []float64, operation string) float64 {
-	if operation == "max" {
-		return slices.Max(counts)
-	}
-	var sum float64
-	for _, n := range counts {
-		sum += n
-	}
-	if operation == "avg" {
-		return sum / float64(len(counts))
-	}
-	return sum
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus/admin"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
-	"github.com/backlog-scaler/backlog-scaler/scalers/internal/bearer"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit/bearer"
 )
 
 type client struct {
@@ -25,7 +25,7 @@ type client struct {
 
 func (c *client) Read(ctx context.Context, from scalers.Source) (scalers.Sample, error) {
 	s := from.(*source)
-	if err := s.hold.check(); err != nil {
+	if err := s.hold.Err(); err != nil {
 		return scalers.Sample{}, err
 	}
 	read := c.readEntity
@@ -33,7 +33,7 @@ func (c *client) Read(ctx context.Context, from scalers.Source) (scalers.Sample,
 		read = c.readPattern
 	}
 	sample, err := read(ctx, s.selection)
-	return sample, s.hold.record(err)
+	return sample, hold(&s.hold, err)
 }
 
 func (c *client) readEntity(ctx context.Context, s selection) (scalers.Sample, error) {

@@ -5,6 +5,7 @@ import (
 	"regexp"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 // segment is one part of an entity's path. The SDK puts names into URLs as they
@@ -30,7 +31,7 @@ type config struct {
 // A source is a selection, and the state that lasts from read to read.
 type source struct {
 	selection
-	hold hold
+	hold kit.Backoff
 }
 
 // A selection is a queue, a topic's subscription, or a pattern for either.
@@ -56,7 +57,7 @@ func (s selection) String() string {
 func (c config) Trigger(connection) (scalers.Trigger, error) {
 	s, err := c.selection()
 	trigger := scalers.Trigger{
-		Source:        &source{selection: s},
+		Source:        &source{hold: kit.Backoff{First: firstHold}, selection: s},
 		Metrics:       []scalers.Metric{{Name: "servicebus-messages", Target: c.Target, Activation: c.Activation}},
 		NoRatesReason: "Service Bus tells no totals or rates",
 		OnDemand:      true,

@@ -16,9 +16,8 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus/admin"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
-	"github.com/backlog-scaler/backlog-scaler/scalers/internal/azureauth"
-	"github.com/backlog-scaler/backlog-scaler/scalers/internal/bearer"
-	"github.com/backlog-scaler/backlog-scaler/scalers/internal/bodylimit"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit/azureauth"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit/bearer"
 )
 
 // audience is what Entra ID calls Service Bus, in every cloud.
@@ -114,9 +113,9 @@ func (c connection) Connect(context.Context, *slog.Logger) (scalers.Client, erro
 	if err != nil {
 		return nil, err
 	}
-	cl := &client{http: scalers.NewHTTPClient(tlsConfig), keyEntity: c.setting("EntityPath")}
+	cl := &client{http: scalers.HTTPOptions{MaxReplyBytes: maxReply}.Client(tlsConfig), keyEntity: c.setting("EntityPath")}
 	options := &admin.ClientOptions{ClientOptions: azcore.ClientOptions{
-		Transport:       bodylimit.Client(cl.http, maxReply),
+		Transport:       cl.http,
 		PerCallPolicies: []policy.Policy{intercept{}},
 		// One quick retry. Throttling, a 429 or 503, is left to the server's back-off.
 		Retry: policy.RetryOptions{

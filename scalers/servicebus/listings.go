@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 const (
@@ -26,144 +28,117 @@ const (
 // listings shares each listing between all the patterns that ask for it. The key
 // is a topic's name, or "" for the queues.
 type listings struct {
-	list    func(ctx context.Context, topic string) ([]entity, error)
-	life    context.Context
-	end     context.CancelFunc
-	running sync.WaitGroup
+	list      func(ctx context.Context, topic string) ([]entity, error)
+	life      context.Context
+	close     context.CancelFunc
+	unawaited atomic.Int32
 
-	mu        sync.Mutex
-	latest    map[string]*listing // finished
-	next      map[string]*listing // under way
-	unawaited int
+	mu      sync.Mutex
+	byTopic map[string]*topicListings
 }
 
-// A listing does not change once done is closed.
-type listing struct {
-	done         chan struct{}
-	began, ended time.Time
-	entities     []entity
-	err          error
-	// earlier is why the listing before this one failed, if it did.
-	earlier error
+type listing = kit.Request[[]entity]
 
-	// readers, which listings.mu guards, counts the reads that wait for it.
-	readers   int
-	unawaited bool
-	cancel    context.CancelFunc
+// topicListings is guarded by listings.mu.
+type topicListings struct {
+	kit.Shared[[]entity]
+	cancel context.CancelFunc
+	life   context.Context
+	// latest may be under way, and finished is then the one before it.
+	latest, finished *listing
+	// readers counts the reads that have waited for latest, and were not cancelled.
+	readers int
 }
 
 func newListings(list func(context.Context, string) ([]entity, error)) *listings {
 	life, end := context.WithCancel(context.Background())
-	return &listings{list: list, life: life, end: end, latest: map[string]*listing{}, next: map[string]*listing{}}
+	return &listings{list: list, life: life, close: end, byTopic: map[string]*topicListings{}}
 }
 
-func (l *listing) fresh() bool {
+func fresh(l *listing) bool {
 	share := shareFor
-	if throttled, ok := errors.AsType[*scalers.ThrottledError](l.err); ok {
+	if throttled, ok := errors.AsType[*scalers.ThrottledError](l.Err); ok {
 		share = min(throttled.RetryAfter, oldestListing) // its readers may have given up, and told the server nothing
-	} else if l.err != nil {
+	} else if l.Err != nil {
 		share = shareFailure
 	}
-	return time.Since(l.ended) < share
+	return time.Since(l.Ended) < share
 }
 
-func (l *listing) standsIn() bool {
-	return l.err == nil && l.ended.Sub(l.began) > slowListing && time.Since(l.began) < oldestListing
+func standsIn(l *listing) bool {
+	return l != nil && l.Err == nil && l.Ended.Sub(l.Began) > slowListing && l.Age() < oldestListing
 }
 
 // get returns a listing, and how old it already was when the call began.
 func (ls *listings) get(ctx context.Context, topic string) ([]entity, time.Duration, error) {
-	asked := time.Now()
-	l, err := ls.choose(topic)
-	if err != nil {
-		return nil, 0, err
+	if err := ls.life.Err(); err != nil {
+		return nil, 0, fmt.Errorf("the client is closed: %w", err)
 	}
-	select {
-	case <-l.done:
-		return l.entities, max(asked.Sub(l.began), 0), l.err
-	case <-ctx.Done():
-		if errors.Is(ctx.Err(), context.Canceled) {
-			ls.leave(topic, l)
-		}
-		err := fmt.Errorf("the listing is still under way: %w", context.Cause(ctx))
-		if l.earlier != nil {
-			err = fmt.Errorf("%w; the last one failed: %s", err, l.earlier.Error())
-		}
-		return nil, 0, err
+	asked, l := time.Now(), ls.choose(topic)
+	if _, _ = l.Wait(ctx); l.Finished() {
+		return l.Value, max(asked.Sub(l.Began), 0), l.Err
 	}
+	if errors.Is(ctx.Err(), context.Canceled) {
+		ls.leave(topic, l)
+	}
+	err := fmt.Errorf("the listing is still under way: %w", context.Cause(ctx))
+	if l.PreviousErr != nil {
+		err = fmt.Errorf("%w; the last one failed: %s", err, l.PreviousErr.Error())
+	}
+	return nil, 0, err
 }
 
 // choose returns the listing to answer from, and starts a new one if that is due.
-func (ls *listings) choose(topic string) (*listing, error) {
+func (ls *listings) choose(topic string) *listing {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	if err := ls.life.Err(); err != nil {
-		return nil, fmt.Errorf("the client is closed: %w", err)
+	t := ls.byTopic[topic]
+	if t == nil {
+		t = &topicListings{}
+		t.life, t.cancel = context.WithCancel(ls.life)
+		ls.byTopic[topic] = t
 	}
-	latest := ls.latest[topic]
-	if latest != nil && latest.fresh() {
-		return latest, nil
-	}
-	standsIn := latest != nil && latest.standsIn()
-	if ls.next[topic] == nil && (!standsIn || ls.unawaited < mostUnawaited) {
-		ctx, cancel := context.WithTimeout(ls.life, listTimeout)
-		l := &listing{done: make(chan struct{}), began: time.Now(), unawaited: standsIn, cancel: cancel}
-		if latest != nil {
-			l.earlier = latest.err
+	unawaited, before := int32(0), t.latest
+	t.latest = t.Renew(func(last *listing) bool {
+		if t.finished, t.readers = last, 0; fresh(last) || standsIn(last) && ls.unawaited.Load() >= mostUnawaited {
+			return true
 		}
-		if l.unawaited {
-			ls.unawaited++
+		if standsIn(last) {
+			unawaited = 1
 		}
-		ls.next[topic] = l
-		ls.running.Go(func() { ls.run(ctx, topic, l) })
+		ls.unawaited.Add(unawaited)
+		return false
+	}, func() ([]entity, error) {
+		defer ls.unawaited.Add(-unawaited)
+		ctx, cancel := context.WithTimeout(t.life, listTimeout)
+		defer cancel()
+		return ls.list(ctx, topic)
+	})
+	if t.latest != before {
+		for other, old := range ls.byTopic {
+			if l := old.latest; old != t && l.Finished() && !fresh(l) && !standsIn(l) {
+				ls.drop(other)
+			}
+		}
 	}
-	if standsIn {
-		return latest, nil
+	if t.readers++; standsIn(t.finished) {
+		return t.finished
 	}
-	ls.next[topic].readers++
-	return ls.next[topic], nil
+	return t.latest
 }
 
 // leave gives up a listing with its last reader, which the server has cancelled to free its socket.
 func (ls *listings) leave(topic string, l *listing) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	if l.readers--; l.readers == 0 && !l.unawaited && ls.next[topic] == l {
-		l.cancel()
-		delete(ls.next, topic)
-	}
-}
-
-// run makes a listing apart from any one reader's deadline.
-func (ls *listings) run(ctx context.Context, topic string, l *listing) {
-	defer l.cancel()
-	l.err = scalers.Guard(func() (err error) {
-		l.entities, err = ls.list(ctx, topic)
-		return err
-	})
-	l.ended = time.Now()
-
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	if l.unawaited {
-		ls.unawaited--
-	}
-	if ls.next[topic] != l {
-		return
-	}
-	for key, old := range ls.latest {
-		if !old.fresh() && !old.standsIn() {
-			delete(ls.latest, key)
+	if t := ls.byTopic[topic]; t != nil && t.latest == l {
+		if t.readers--; t.readers == 0 {
+			ls.drop(topic)
 		}
 	}
-	ls.latest[topic] = l
-	delete(ls.next, topic)
-	close(l.done)
 }
 
-func (ls *listings) close() {
-	ls.mu.Lock()
-	ls.end()
-	ls.mu.Unlock()
-	ls.running.Wait()
+func (ls *listings) drop(topic string) {
+	ls.byTopic[topic].cancel()
+	delete(ls.byTopic, topic)
 }

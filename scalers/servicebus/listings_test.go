@@ -64,7 +64,7 @@ func TestAListingIsSharedBrieflyWithItsAge(t *testing.T) {
 		time.Sleep(time.Minute)
 		l.ask(t, "")
 		synctest.Wait()
-		assert.Len(t, l.latest, 1, "the topic's listing is no longer asked for")
+		assert.Len(t, l.byTopic, 1, "the topic's listing is no longer asked for")
 	})
 }
 
@@ -135,8 +135,8 @@ func TestAListingEndsWithItsLastCancelledReader(t *testing.T) {
 			assert.ErrorIs(t, err, context.Canceled)
 		}
 		cancelledRead()
-		l.running.Wait()
-		assert.Empty(t, l.latest, "it neither finished nor failed")
+		synctest.Wait()
+		assert.Empty(t, l.byTopic, "it neither finished nor failed")
 
 		go cancelledRead()
 		assert.Equal(t, "2 aged 0s", l.ask(t, ""), "another reader keeps it going")

@@ -2,9 +2,21 @@
 // and subscriptions.
 package servicebus
 
-import "github.com/backlog-scaler/backlog-scaler/scalers"
+import (
+	"cmp"
+
+	"github.com/backlog-scaler/backlog-scaler/scalers"
+)
 
 // Scalers returns the package's scaler types.
 func Scalers() []scalers.Scaler {
-	return []scalers.Scaler{scalers.New[connection, config]("azure-servicebus")}
+	return []scalers.Scaler{scalers.New[connection, config]("azure-servicebus").WithMigration(migration)}
+}
+
+var migration = scalers.Migration{
+	Cloud: true, Defaults: map[string]string{"messageCount": "5", "operation": "sum"},
+	StandIns: func(key string, seen map[string]string) []string {
+		endpoint := "sb://" + cmp.Or(seen["namespace"], "stand-in") + ".bus.invalid/"
+		return map[string][]string{"connection": {"Endpoint=" + endpoint + ";SharedAccessKeyName=stand-in;SharedAccessKey=stand-in"}}[key]
+	},
 }

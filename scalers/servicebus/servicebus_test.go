@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 	"github.com/backlog-scaler/backlog-scaler/scalers/scalertest"
 	fake "github.com/backlog-scaler/backlog-scaler/scalers/servicebus/servicebustest"
 )
@@ -297,23 +298,23 @@ func TestAReplyWithoutCountDetailsIsThrottling(t *testing.T) {
 
 func TestOnlyTheFirstReplyWithoutCountsPausesTheConnection(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var h hold
+		h := kit.Backoff{First: firstHold}
 		var asked, pauses []int
 		for second := range 300 {
-			if h.check() == nil {
+			if h.Err() == nil {
 				asked = append(asked, second)
 				outcome := errNoDetails
-				if second == 190 {
+				if second == 170 {
 					outcome = nil
 				}
-				if _, ok := errors.AsType[*scalers.ThrottledError](h.record(outcome)); ok {
+				if _, ok := errors.AsType[*scalers.ThrottledError](hold(&h, outcome)); ok {
 					pauses = append(pauses, second)
 				}
 			}
 			time.Sleep(time.Second)
 		}
-		assert.Equal(t, []int{0, 10, 30, 70, 130, 190, 191, 201, 221, 261}, asked)
-		assert.Equal(t, []int{0, 191}, pauses)
+		assert.Equal(t, []int{0, 10, 30, 70, 120, 170, 171, 181, 201, 241, 291}, asked)
+		assert.Equal(t, []int{0, 171}, pauses)
 	})
 }
 

@@ -1,6 +1,7 @@
 package solace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,14 +10,15 @@ import (
 	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 const (
 	// shareState is how long one check that a Message VPN is up serves all its queues.
 	shareState = 2 * time.Second
-	// headStart is how long the broker that last served a Message VPN has to
+	// hedgeDelay is how long the broker that last served a Message VPN has to
 	// itself. A silent one must leave the others time within KEDA's call.
-	headStart = time.Second
+	hedgeDelay = time.Second
 )
 
 type client struct {
@@ -36,7 +38,6 @@ type sighting struct {
 type attempt struct {
 	seen   sighting
 	sample scalers.Sample
-	err    error
 }
 
 // Read asks the broker that last served the Message VPN, and the others only if
@@ -44,37 +45,30 @@ type attempt struct {
 func (c *client) Read(ctx context.Context, source scalers.Source) (scalers.Sample, error) {
 	q := source.(*queue)
 	last := c.lastSighting(q)
-
-	var running sync.WaitGroup
-	defer running.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	attempts := make(chan attempt, len(c.brokers))
-	try := func(seen sighting) { running.Go(func() { attempts <- c.try(ctx, q, seen) }) }
-	tryOthers := sync.OnceFunc(func() {
-		for broker := range c.brokers {
-			if broker != last.broker {
-				try(sighting{broker: broker})
-			}
+	var others []sighting
+	for broker := range c.brokers {
+		if broker != last.broker {
+			others = append(others, sighting{broker: broker})
 		}
-	})
-
-	try(last)
-	slow := time.After(headStart)
-	errs := make([]error, len(c.brokers))
-	for left := len(c.brokers); left > 0; {
-		select {
-		case <-slow:
-		case a := <-attempts:
-			if a.err == nil {
-				return c.accept(q, a), nil
-			}
-			errs[a.seen.broker] = fmt.Errorf("%s: %w", c.brokers[a.seen.broker], a.err)
-			left--
-		}
-		tryOthers()
 	}
-	return scalers.Sample{}, joinFailures(errs)
+	errs := make([]error, len(c.brokers))
+	try := func(ctx context.Context, seen sighting) (attempt, error) {
+		a, err := c.try(ctx, q, seen)
+		errs[seen.broker] = fmt.Errorf("%s: %w", c.brokers[seen.broker], err)
+		return a, kit.Confine(err) // a standby may have other users
+	}
+	a, err := kit.First(ctx, [][]sighting{{last}, others}[:min(len(c.brokers), 2)], hedgeDelay, func(ctx context.Context, group []sighting) (attempt, error) {
+		return kit.First(ctx, group, 0, try, nil)
+	}, nil)
+	if err == nil {
+		return c.accept(q, a), nil
+	}
+	// Where one broker accepted the login, another's refusal must not hold up the whole connection.
+	err = cmp.Or(errors.Join(errs...), err)
+	if _, accepted := errors.AsType[refusal](err); accepted {
+		err = kit.Confine(err)
+	}
+	return scalers.Sample{}, err
 }
 
 // lastSighting falls back on the queue's own history, which outlives a client.
@@ -89,28 +83,24 @@ func (c *client) lastSighting(q *queue) sighting {
 }
 
 // try reads the queue from one broker, if the Message VPN is up there.
-func (c *client) try(ctx context.Context, q *queue, seen sighting) attempt {
-	a, broker := attempt{seen: seen}, c.brokers[seen.broker]
-	a.err = scalers.Guard(func() error {
-		age := time.Since(seen.at)
-		if age >= shareState {
-			age, a.seen.at = 0, time.Now()
-			if err := c.semp.checkVPN(ctx, broker, q.vpn); err != nil {
-				return err
-			}
+func (c *client) try(ctx context.Context, q *queue, seen sighting) (attempt, error) {
+	a, broker, age := attempt{seen: seen}, c.brokers[seen.broker], time.Since(seen.at)
+	if age >= shareState {
+		age, a.seen.at = 0, time.Now()
+		if err := c.semp.checkVPN(ctx, broker, q.vpn); err != nil {
+			return a, err
 		}
-		reply, err := c.semp.queue(ctx, broker, q)
-		if err != nil {
-			return err
-		}
-		a.sample, err = reply.sample()
-		a.sample.Delay = age // the broker may have stood down since the check
-		if _, hadWork := q.history.last(); err == nil && hadWork && a.sample.Backlog() == 0 {
-			return c.semp.checkVPN(ctx, broker, q.vpn) // and a standby's queue may look empty
-		}
-		return err
-	})
-	return a
+	}
+	reply, err := c.semp.queue(ctx, broker, q)
+	if err != nil {
+		return a, err
+	}
+	a.sample, err = reply.sample()
+	a.sample.Delay = age // the broker may have stood down since the check
+	if _, hadWork := q.history.last(); err == nil && hadWork && a.sample.Backlog() == 0 {
+		err = c.semp.checkVPN(ctx, broker, q.vpn) // and a standby's queue may look empty
+	}
+	return a, err
 }
 
 // accept remembers the broker of a good attempt, and returns its sample.
@@ -121,16 +111,6 @@ func (c *client) accept(q *queue, a attempt) scalers.Sample {
 	}
 	c.mu.Unlock()
 	return q.history.record(c.brokers[a.seen.broker], a.sample)
-}
-
-// joinFailures reports every broker's error. Where one accepted the login,
-// another's refusal of it must not hold up the whole connection.
-func joinFailures(errs []error) error {
-	err := errors.Join(errs...)
-	if _, accepted := errors.AsType[refusal](err); accepted && errors.Is(err, scalers.ErrLogin) {
-		return errors.New(err.Error())
-	}
-	return err
 }
 
 func (c *client) Close() error {

@@ -16,7 +16,7 @@ import (
 const mostBrokers = 8
 
 type connection struct {
-	URLs     []string       `key:"solaceSempBaseURL,required"`
+	URLs     []string       `key:"solaceSempBaseURL,required" example:"https://broker.invalid|http://broker.invalid"`
 	Username string         `key:"username,required"`
 	Password scalers.Secret `key:"password,required"`
 	scalers.TLS
@@ -60,7 +60,7 @@ func (c connection) Connect(context.Context, *slog.Logger) (scalers.Client, erro
 		return nil, err
 	}
 	return &client{
-		semp:    semp{http: scalers.NewHTTPClient(tlsConfig), username: c.Username, password: c.Password},
+		semp:    semp{http: scalers.HTTPOptions{MaxReplyBytes: maxReply}.Client(tlsConfig), username: c.Username, password: c.Password},
 		brokers: c.URLs,
 		active:  map[string]sighting{},
 	}, nil

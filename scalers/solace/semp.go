@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
-	"github.com/backlog-scaler/backlog-scaler/scalers/internal/bodylimit"
 )
 
 // SEMP's error codes. Their texts may change, and most come with HTTP status 400.
@@ -88,7 +87,7 @@ func (s semp) get(ctx context.Context, address, object string, into any) error {
 	}
 	request.SetBasicAuth(s.username, s.password.Reveal())
 	request.Header.Set("Accept", "application/json")
-	reply, err := bodylimit.Client(s.http, maxReply).Do(request)
+	reply, err := s.http.Do(request)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		return failed.Err // without the long URL
 	} else if err != nil {

@@ -13,7 +13,7 @@ import (
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
-	"github.com/backlog-scaler/backlog-scaler/scalers/internal/awsauth"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit/awsauth"
 )
 
 // loginCodes refuse the credentials themselves. AccessDenied is not among them,

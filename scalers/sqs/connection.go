@@ -13,16 +13,15 @@ import (
 	awssqs "github.com/aws/aws-sdk-go-v2/service/sqs"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
-	"github.com/backlog-scaler/backlog-scaler/scalers/internal/awsauth"
-	"github.com/backlog-scaler/backlog-scaler/scalers/internal/bodylimit"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit/awsauth"
 )
 
 // maxReply is far above the three counts that a reply holds.
 const maxReply = 64 << 10
 
 type connection struct {
-	Region         string `key:"awsRegion,required,open"`
-	Endpoint       string `key:"awsEndpoint"`
+	Region         string `key:"awsRegion,required,open" example:"us-east-1"`
+	Endpoint       string `key:"awsEndpoint" example:"https://broker.invalid|http://broker.invalid"`
 	ServerIdentity bool   `key:"serverIdentity,admin"`
 	awsauth.AWS
 	scalers.TLS
@@ -57,8 +56,8 @@ func (c connection) Connect(ctx context.Context, _ *slog.Logger) (scalers.Client
 	if err != nil {
 		return nil, err
 	}
-	httpClient := scalers.NewHTTPClient(tlsConfig)
-	options := awssqs.Options{Region: c.Region, Credentials: credentials, HTTPClient: bodylimit.Client(httpClient, maxReply), Retryer: quickRetry()}
+	httpClient := scalers.HTTPOptions{MaxReplyBytes: maxReply}.Client(tlsConfig)
+	options := awssqs.Options{Region: c.Region, Credentials: credentials, HTTPClient: httpClient, Retryer: quickRetry()}
 	if c.Endpoint != "" {
 		options.BaseEndpoint = &c.Endpoint
 	}

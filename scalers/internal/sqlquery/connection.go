@@ -22,10 +22,8 @@ type connection struct {
 
 func connect(ctx context.Context, database Database) (*connection, error) {
 	conn := &connection{meter: &meter{}, began: time.Now(), lastRun: time.Now()}
-	err := scalers.Guard(func() (err error) {
-		conn.Session, err = database.Login(ctx, conn.meter.dial)
-		return err
-	})
+	var err error
+	conn.Session, err = scalers.Guarded(func() (Session, error) { return database.Login(ctx, conn.meter.dial) })
 	if tooLarge := conn.meter.reset(); err != nil {
 		conn.meter.close()
 		return nil, cmp.Or(tooLarge, err)
@@ -35,10 +33,7 @@ func connect(ctx context.Context, database Database) (*connection, error) {
 
 func (c *connection) run(ctx context.Context, queries []Query) (results []Result, err error) {
 	c.runs++
-	err = scalers.Guard(func() (err error) {
-		results, err = c.Run(ctx, queries)
-		return err
-	})
+	results, err = scalers.Guarded(func() ([]Result, error) { return c.Run(ctx, queries) })
 	return results, cmp.Or(c.meter.reset(), err)
 }
 

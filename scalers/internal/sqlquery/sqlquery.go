@@ -12,7 +12,7 @@ import (
 
 // Keys are the keys that both SQL scalers take, to embed in a Config.
 type Keys struct {
-	Query   string        `key:"query,required"`
+	Query   string        `key:"query,required" example:"SELECT 1"`
 	Timeout time.Duration `key:"timeout" default:"4s" min:"500ms" max:"1m"`
 }
 

@@ -178,7 +178,7 @@ func WithoutRead(t *testing.T, c Cluster, login ...string) {
 
 	client, err := p.Client(t.Context())
 	require.NoError(t, err)
-	_, err = client.(scalers.Notifier).Notify(p.Parsed.Source, func() {})
+	_, err = client.(scalers.Pusher).Push(p.Parsed.Source, func() {}, func(error) {})
 	require.ErrorContains(t, err, "Read permission", "the server must be told to poll")
 	f.Produce(10)
 	p.AwaitBacklog(14)
@@ -190,12 +190,12 @@ func (p Probe) Wakes() <-chan struct{} {
 	client, err := p.Client(p.t.Context())
 	require.NoError(p.t, err)
 	woken := make(chan struct{}, 1)
-	stop, err := client.(scalers.Notifier).Notify(p.Parsed.Source, func() {
+	stop, err := client.(scalers.Pusher).Push(p.Parsed.Source, func() {
 		select {
 		case woken <- struct{}{}:
 		default:
 		}
-	})
+	}, func(error) {})
 	require.NoError(p.t, err)
 	p.t.Cleanup(stop)
 	return woken

@@ -10,20 +10,21 @@ import (
 	"github.com/aws/aws-msk-iam-sasl-signer-go/signer"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
-	"github.com/backlog-scaler/backlog-scaler/scalers/internal/awsauth"
 	"github.com/backlog-scaler/backlog-scaler/scalers/kafka"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit/awsauth"
 )
 
 // Scalers returns the scaler types to list in place of kafka.Scalers.
 func Scalers() []scalers.Scaler {
-	return []scalers.Scaler{scalers.New[Connection, Config](kafka.Type)}
+	plain := kafka.Scalers()[0]
+	return []scalers.Scaler{scalers.New[Connection, Config](kafka.Type).WithMigration(plain.Migration()).WithDetails(plain.Details()...)}
 }
 
 // Connection is Kafka's connection keys, and those of an AWS login.
 type Connection struct {
 	kafka.Connection
 	awsauth.AWS
-	Region         string `key:"awsRegion"`
+	Region         string `key:"awsRegion" example:"us-east-1"`
 	ServerIdentity bool   `key:"serverIdentity,admin"`
 }
 

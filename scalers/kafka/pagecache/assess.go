@@ -15,7 +15,7 @@ const MaxAge = 90 * time.Second
 
 // An Assessment is a group's standing in its brokers' caches.
 type Assessment struct {
-	scalers.Cache
+	Split
 	// OldestAge estimates how long ago the oldest unread record was written.
 	OldestAge scalers.Optional[time.Duration]
 	// Weakest is a broker whose figures are only as exact as Origin.
@@ -38,7 +38,7 @@ type standing struct {
 func (m *Model) Assess(at time.Time, group string, positions []Position, margin time.Duration) Assessment {
 	now := m.seconds(at)
 	var a Assessment
-	if a.Origin, a.Weakest = m.weakest(now, positions); a.Origin == scalers.CacheUnknown {
+	if a.Origin, a.Weakest = m.weakest(now, positions); a.Origin == Unknown {
 		return a
 	}
 	if l := m.ledgers[a.Weakest]; l.kernel != nil && l.fullAt > 0 {
@@ -89,31 +89,31 @@ func (m *Model) Assess(at time.Time, group string, positions []Position, margin 
 
 // weakest returns the least exact origin among the leaders of lagging partitions,
 // or of all if none lags.
-func (m *Model) weakest(now float64, positions []Position) (origin scalers.CacheOrigin, broker int32) {
+func (m *Model) weakest(now float64, positions []Position) (origin Origin, broker int32) {
 	lags := slices.ContainsFunc(positions, func(p Position) bool { return p.Lag > 0 })
-	origin = scalers.CacheUnknown
+	origin = Unknown
 	for _, p := range positions {
 		if lags && p.Lag == 0 {
 			continue
 		}
 		l := m.ledgers[p.Leader]
 		if l == nil || now-l.at > MaxAge.Seconds() || l.kernel == nil && m.configured == 0 {
-			return scalers.CacheUnknown, p.Leader
+			return Unknown, p.Leader
 		}
 		switch r := l.replicas[p.Partition]; {
 		case lags && r != nil && !r.located:
-			return scalers.CacheUnknown, p.Leader
+			return Unknown, p.Leader
 		case l.kernel == nil:
-			origin, broker = scalers.CacheModel, p.Leader
-		case origin == scalers.CacheUnknown:
-			origin, broker = scalers.CacheAgent, p.Leader
+			origin, broker = FromModel, p.Leader
+		case origin == Unknown:
+			origin, broker = FromAgent, p.Leader
 		}
 	}
 	return origin, broker
 }
 
-func (m *Model) catchUp(broker int32, group string, bytesPerRecord float64) scalers.CatchUp {
-	c := scalers.CatchUp{Broker: strconv.Itoa(int(broker)), BytesPerRecord: bytesPerRecord}
+func (m *Model) catchUp(broker int32, group string, bytesPerRecord float64) CatchUp {
+	c := CatchUp{Broker: strconv.Itoa(int(broker)), BytesPerRecord: bytesPerRecord}
 	for name, rate := range m.diskReads[broker] {
 		if name == group {
 			c.Own = rate

@@ -12,7 +12,7 @@ import (
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
 
-var defaults = scalers.CachePolicy{EvictionMargin: margin, DiskLagWeight: 2}
+var defaults = Rules{EvictionMargin: margin, DiskLagWeight: 2}
 
 // A simGroup is a workload that the real policy scales, in steps of 5 s. Its pods
 // take 30 s to start, and its HPA waits 5 minutes before it scales in.
@@ -21,16 +21,17 @@ type simGroup struct {
 	log    *simLog
 	rate   int64
 	policy *policy.Policy
+	rules  Rules
 	// wishes and sizes have the replicas asked for and granted at each step.
 	wishes, sizes []int
 	// fromDisk has the bytes of each step.
 	fromDisk []int64
 }
 
-func newGroup(t *testing.T, name string, log *simLog, rate int64, settings policy.Settings, metric scalers.Metric, cache scalers.CachePolicy) *simGroup {
-	p, err := policy.New(settings, scalers.Trigger{Metrics: []scalers.Metric{metric}, Rates: true, Cache: cache})
+func newGroup(t *testing.T, name string, log *simLog, rate int64, settings policy.Settings, metric scalers.Metric, cache Rules) *simGroup {
+	p, err := policy.New(settings, scalers.Trigger{Metrics: []scalers.Metric{metric}, Rates: true, RateLimits: true})
 	require.NoError(t, err)
-	return &simGroup{name: name, log: log, rate: rate, policy: p, sizes: make([]int, 6)}
+	return &simGroup{name: name, log: log, rate: rate, policy: p, rules: cache, sizes: make([]int, 6)}
 }
 
 func (g *simGroup) lag(s *simulation) int64 {
@@ -40,11 +41,12 @@ func (g *simGroup) lag(s *simulation) int64 {
 func (g *simGroup) step(s *simulation) {
 	ready := slices.Min(g.sizes[len(g.sizes)-6:])
 	g.fromDisk = append(g.fromDisk, s.read(g.name, g.log, 5*g.rate*int64(ready)))
-	cache := s.assess(g.name, g.log).Cache
-	decision := g.policy.Observe(policy.Observation{At: s.now, Sample: scalers.Sample{
+	sample := scalers.Sample{
 		Waiting: float64(g.lag(s)), Arrived: scalers.Known(float64(g.log.End)), Finished: scalers.Known(float64(g.log.End - g.lag(s))),
-		Consumers: scalers.Known(ready), MaxConsumers: scalers.Known(64), Cache: &cache,
-	}})
+		Consumers: scalers.Known(ready), MaxConsumers: scalers.Known(64),
+	}
+	g.rules.Apply(s.assess(g.name, g.log), &sample)
+	decision := g.policy.Observe(policy.Observation{At: s.now, Sample: sample})
 	g.wishes = append(g.wishes, decision.Replicas)
 	g.sizes = append(g.sizes, min(slices.Max(g.wishes[max(len(g.wishes)-60, 0):]), max(decision.Replicas, g.sizes[len(g.sizes)-1])))
 }
@@ -58,7 +60,7 @@ func sum[T int | int64](values []T) (total float64) {
 
 func TestAGroupThatFallsBehindStaysCached(t *testing.T) {
 	for name, settings := range map[string]policy.Settings{"threshold": {}, "drain time": {TargetDrainTime: 24 * time.Hour}} {
-		run := func(cache scalers.CachePolicy) *simGroup {
+		run := func(cache Rules) *simGroup {
 			s, large, middle, _ := threeTopics()
 			s.write(700)
 			s.commits[cursorKey{"g", middle.Partition}] = middle.End
@@ -73,7 +75,7 @@ func TestAGroupThatFallsBehindStaysCached(t *testing.T) {
 		assert.Zero(t, sum(g.fromDisk), name)
 		assert.Less(t, sum(g.sizes)/600, 1.25*3072/500, "%s: mean replicas", name)
 		if name == "threshold" {
-			assert.Greater(t, sum(run(scalers.CachePolicy{}).fromDisk), 1000.0*mib, "on plain lag")
+			assert.Greater(t, sum(run(Rules{DiskLagWeight: 1}).fromDisk), 1000.0*mib, "on plain lag")
 		}
 	}
 }

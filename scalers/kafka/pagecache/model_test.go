@@ -37,7 +37,7 @@ func TestFirstSampleNeedsNoHistory(t *testing.T) {
 
 	got := s.assess("late", large)
 	records, bytes := large.onDisk(96 * 500)
-	assert.Equal(t, scalers.CacheModel, got.Origin)
+	assert.Equal(t, FromModel, got.Origin)
 	assert.InEpsilon(t, records, got.DiskLag, 0.01)
 	assert.InEpsilon(t, bytes, got.DiskBytes, 0.01)
 	assert.Equal(t, 96.0*2500, got.TailLag+got.DiskLag)
@@ -175,7 +175,7 @@ func TestTopicsThatWeMayNotDescribe(t *testing.T) {
 	large.records *= 3
 	s.watch(400, func() { s.drop(large, func(b *simBatch) bool { return b.at.Unix() < s.now.Unix()/100*100-1500 }) })
 	assertClose(t, s, 0.02)
-	assert.Equal(t, scalers.CacheUnknown, s.assess("g", large).Origin)
+	assert.Equal(t, Unknown, s.assess("g", large).Origin)
 
 	large.hidden = false
 	s.watch(400, nil)
@@ -190,7 +190,7 @@ func TestBrokerAway(t *testing.T) {
 	s.model.Miss(0)
 	assertClose(t, s, 0.01)
 	s.write(60)
-	assert.Equal(t, scalers.CacheUnknown, s.assess("g", large).Origin)
+	assert.Equal(t, Unknown, s.assess("g", large).Origin)
 
 	lookups := s.lookups
 	s.survey()
@@ -280,13 +280,13 @@ func TestKernelOverridesTheModel(t *testing.T) {
 	}
 	s.survey()
 	got := s.assess("g", large)
-	assert.Equal(t, scalers.CacheAgent, got.Origin)
+	assert.Equal(t, FromAgent, got.Origin)
 	assert.Equal(t, 960.0, got.DiskLag)
 	assert.Equal(t, 60.0*mib, got.DiskBytes)
 
 	s.model.Miss(0)
 	got = s.assess("g", large)
-	assert.Equal(t, scalers.CacheModel, got.Origin)
+	assert.Equal(t, FromModel, got.Origin)
 	assert.InEpsilon(t, 96*300, got.DiskLag, 0.01)
 }
 
@@ -299,7 +299,7 @@ func TestKernelLearnsAContainersLimit(t *testing.T) {
 	assert.InDelta(t, 80, s.assess("g", large).TimeToEviction.Value.Seconds(), 10)
 
 	s.model.Miss(0)
-	assert.Equal(t, scalers.CacheUnknown, s.assess("g", large).Origin)
+	assert.Equal(t, Unknown, s.assess("g", large).Origin)
 }
 
 func TestKernelLeavesOutPagesThatLinger(t *testing.T) {

@@ -159,7 +159,8 @@ type Explanation struct {
 	LagSeconds *float64           `protobuf:"fixed64,19,opt,name=lag_seconds,json=lagSeconds,proto3,oneof" json:"lag_seconds,omitempty"`
 	Partitions []*Partition       `protobuf:"bytes,20,rep,name=partitions,proto3" json:"partitions,omitempty"`
 	Figures    map[string]float64 `protobuf:"bytes,21,rep,name=figures,proto3" json:"figures,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
-	Cache      *Cache             `protobuf:"bytes,22,opt,name=cache,proto3" json:"cache,omitempty"`
+	// The scaler's own figures. explain --json prints each under its section and field.
+	Findings []*Finding `protobuf:"bytes,27,rep,name=findings,proto3" json:"findings,omitempty"`
 	// Messages a second.
 	ArrivalRate   *float64 `protobuf:"fixed64,23,opt,name=arrival_rate,json=arrivalRate,proto3,oneof" json:"arrival_rate,omitempty"`
 	ReplicaRate   *float64 `protobuf:"fixed64,24,opt,name=replica_rate,json=replicaRate,proto3,oneof" json:"replica_rate,omitempty"`
@@ -352,9 +353,9 @@ func (x *Explanation) GetFigures() map[string]float64 {
 	return nil
 }
 
-func (x *Explanation) GetCache() *Cache {
+func (x *Explanation) GetFindings() []*Finding {
 	if x != nil {
-		return x.Cache
+		return x.Findings
 	}
 	return nil
 }
@@ -500,35 +501,34 @@ func (x *Partition) GetNote() string {
 	return ""
 }
 
-// Cache splits the backlog into what the broker has in memory and on disk.
-type Cache struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// "agent", "model" or "unknown". With "unknown" the figures are absent.
-	Origin string `protobuf:"bytes,1,opt,name=origin,proto3" json:"origin,omitempty"`
-	// Why the origin is less exact than the trigger asked for.
-	Degraded        string   `protobuf:"bytes,2,opt,name=degraded,proto3" json:"degraded,omitempty"`
-	TailLag         *float64 `protobuf:"fixed64,3,opt,name=tail_lag,json=tailLag,proto3,oneof" json:"tail_lag,omitempty"`
-	DiskLag         *float64 `protobuf:"fixed64,4,opt,name=disk_lag,json=diskLag,proto3,oneof" json:"disk_lag,omitempty"`
-	DiskBytes       *float64 `protobuf:"fixed64,5,opt,name=disk_bytes,json=diskBytes,proto3,oneof" json:"disk_bytes,omitempty"`
-	EvictionSeconds *float64 `protobuf:"fixed64,6,opt,name=eviction_seconds,json=evictionSeconds,proto3,oneof" json:"eviction_seconds,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+// Finding has a place in JSON, a line of text, or both.
+type Finding struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Section string                 `protobuf:"bytes,1,opt,name=section,proto3" json:"section,omitempty"`
+	Field   string                 `protobuf:"bytes,2,opt,name=field,proto3" json:"field,omitempty"`
+	// The value is word, unless that is empty.
+	Number        float64 `protobuf:"fixed64,3,opt,name=number,proto3" json:"number,omitempty"`
+	Word          string  `protobuf:"bytes,4,opt,name=word,proto3" json:"word,omitempty"`
+	Label         string  `protobuf:"bytes,5,opt,name=label,proto3" json:"label,omitempty"`
+	Text          string  `protobuf:"bytes,6,opt,name=text,proto3" json:"text,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Cache) Reset() {
-	*x = Cache{}
+func (x *Finding) Reset() {
+	*x = Finding{}
 	mi := &file_backlogscaler_explain_v1_explain_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Cache) String() string {
+func (x *Finding) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Cache) ProtoMessage() {}
+func (*Finding) ProtoMessage() {}
 
-func (x *Cache) ProtoReflect() protoreflect.Message {
+func (x *Finding) ProtoReflect() protoreflect.Message {
 	mi := &file_backlogscaler_explain_v1_explain_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -540,51 +540,51 @@ func (x *Cache) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Cache.ProtoReflect.Descriptor instead.
-func (*Cache) Descriptor() ([]byte, []int) {
+// Deprecated: Use Finding.ProtoReflect.Descriptor instead.
+func (*Finding) Descriptor() ([]byte, []int) {
 	return file_backlogscaler_explain_v1_explain_proto_rawDescGZIP(), []int{5}
 }
 
-func (x *Cache) GetOrigin() string {
+func (x *Finding) GetSection() string {
 	if x != nil {
-		return x.Origin
+		return x.Section
 	}
 	return ""
 }
 
-func (x *Cache) GetDegraded() string {
+func (x *Finding) GetField() string {
 	if x != nil {
-		return x.Degraded
+		return x.Field
 	}
 	return ""
 }
 
-func (x *Cache) GetTailLag() float64 {
-	if x != nil && x.TailLag != nil {
-		return *x.TailLag
+func (x *Finding) GetNumber() float64 {
+	if x != nil {
+		return x.Number
 	}
 	return 0
 }
 
-func (x *Cache) GetDiskLag() float64 {
-	if x != nil && x.DiskLag != nil {
-		return *x.DiskLag
+func (x *Finding) GetWord() string {
+	if x != nil {
+		return x.Word
 	}
-	return 0
+	return ""
 }
 
-func (x *Cache) GetDiskBytes() float64 {
-	if x != nil && x.DiskBytes != nil {
-		return *x.DiskBytes
+func (x *Finding) GetLabel() string {
+	if x != nil {
+		return x.Label
 	}
-	return 0
+	return ""
 }
 
-func (x *Cache) GetEvictionSeconds() float64 {
-	if x != nil && x.EvictionSeconds != nil {
-		return *x.EvictionSeconds
+func (x *Finding) GetText() string {
+	if x != nil {
+		return x.Text
 	}
-	return 0
+	return ""
 }
 
 var File_backlogscaler_explain_v1_explain_proto protoreflect.FileDescriptor
@@ -600,7 +600,7 @@ const file_backlogscaler_explain_v1_explain_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"Z\n" +
 	"\x0fExplainResponse\x12G\n" +
-	"\vexplanation\x18\x01 \x01(\v2%.backlogscaler.explain.v1.ExplanationR\vexplanation\"\xb8\t\n" +
+	"\vexplanation\x18\x01 \x01(\v2%.backlogscaler.explain.v1.ExplanationR\vexplanation\"\xc6\t\n" +
 	"\vExplanation\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x1d\n" +
 	"\atrigger\x18\x02 \x01(\x05H\x00R\atrigger\x88\x01\x01\x12\x1a\n" +
@@ -628,8 +628,8 @@ const file_backlogscaler_explain_v1_explain_proto_rawDesc = "" +
 	"\n" +
 	"partitions\x18\x14 \x03(\v2#.backlogscaler.explain.v1.PartitionR\n" +
 	"partitions\x12L\n" +
-	"\afigures\x18\x15 \x03(\v22.backlogscaler.explain.v1.Explanation.FiguresEntryR\afigures\x125\n" +
-	"\x05cache\x18\x16 \x01(\v2\x1f.backlogscaler.explain.v1.CacheR\x05cache\x12&\n" +
+	"\afigures\x18\x15 \x03(\v22.backlogscaler.explain.v1.Explanation.FiguresEntryR\afigures\x12=\n" +
+	"\bfindings\x18\x1b \x03(\v2!.backlogscaler.explain.v1.FindingR\bfindings\x12&\n" +
 	"\farrival_rate\x18\x17 \x01(\x01H\n" +
 	"R\varrivalRate\x88\x01\x01\x12&\n" +
 	"\freplica_rate\x18\x18 \x01(\x01H\vR\vreplicaRate\x88\x01\x01\x12(\n" +
@@ -653,7 +653,7 @@ const file_backlogscaler_explain_v1_explain_proto_rawDesc = "" +
 	"\f_lag_secondsB\x0f\n" +
 	"\r_arrival_rateB\x0f\n" +
 	"\r_replica_rateB\x10\n" +
-	"\x0e_drain_seconds\"i\n" +
+	"\x0e_drain_secondsJ\x04\b\x16\x10\x17\"i\n" +
 	"\x06Metric\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x19\n" +
 	"\x05value\x18\x02 \x01(\x01H\x00R\x05value\x88\x01\x01\x12\x1b\n" +
@@ -665,19 +665,14 @@ const file_backlogscaler_explain_v1_explain_proto_rawDesc = "" +
 	"\abacklog\x18\x02 \x01(\x01H\x00R\abacklog\x88\x01\x01\x12\x12\n" +
 	"\x04note\x18\x03 \x01(\tR\x04noteB\n" +
 	"\n" +
-	"\b_backlog\"\x8d\x02\n" +
-	"\x05Cache\x12\x16\n" +
-	"\x06origin\x18\x01 \x01(\tR\x06origin\x12\x1a\n" +
-	"\bdegraded\x18\x02 \x01(\tR\bdegraded\x12\x1e\n" +
-	"\btail_lag\x18\x03 \x01(\x01H\x00R\atailLag\x88\x01\x01\x12\x1e\n" +
-	"\bdisk_lag\x18\x04 \x01(\x01H\x01R\adiskLag\x88\x01\x01\x12\"\n" +
-	"\n" +
-	"disk_bytes\x18\x05 \x01(\x01H\x02R\tdiskBytes\x88\x01\x01\x12.\n" +
-	"\x10eviction_seconds\x18\x06 \x01(\x01H\x03R\x0fevictionSeconds\x88\x01\x01B\v\n" +
-	"\t_tail_lagB\v\n" +
-	"\t_disk_lagB\r\n" +
-	"\v_disk_bytesB\x13\n" +
-	"\x11_eviction_seconds2p\n" +
+	"\b_backlog\"\x8f\x01\n" +
+	"\aFinding\x12\x18\n" +
+	"\asection\x18\x01 \x01(\tR\asection\x12\x14\n" +
+	"\x05field\x18\x02 \x01(\tR\x05field\x12\x16\n" +
+	"\x06number\x18\x03 \x01(\x01R\x06number\x12\x12\n" +
+	"\x04word\x18\x04 \x01(\tR\x04word\x12\x14\n" +
+	"\x05label\x18\x05 \x01(\tR\x05label\x12\x12\n" +
+	"\x04text\x18\x06 \x01(\tR\x04text2p\n" +
 	"\x0eExplainService\x12^\n" +
 	"\aExplain\x12(.backlogscaler.explain.v1.ExplainRequest\x1a).backlogscaler.explain.v1.ExplainResponseBSZQgithub.com/backlog-scaler/backlog-scaler/proto/backlogscaler/explain/v1;explainv1b\x06proto3"
 
@@ -700,7 +695,7 @@ var file_backlogscaler_explain_v1_explain_proto_goTypes = []any{
 	(*Explanation)(nil),     // 2: backlogscaler.explain.v1.Explanation
 	(*Metric)(nil),          // 3: backlogscaler.explain.v1.Metric
 	(*Partition)(nil),       // 4: backlogscaler.explain.v1.Partition
-	(*Cache)(nil),           // 5: backlogscaler.explain.v1.Cache
+	(*Finding)(nil),         // 5: backlogscaler.explain.v1.Finding
 	nil,                     // 6: backlogscaler.explain.v1.ExplainRequest.MetadataEntry
 	nil,                     // 7: backlogscaler.explain.v1.Explanation.FiguresEntry
 }
@@ -710,7 +705,7 @@ var file_backlogscaler_explain_v1_explain_proto_depIdxs = []int32{
 	3, // 2: backlogscaler.explain.v1.Explanation.metrics:type_name -> backlogscaler.explain.v1.Metric
 	4, // 3: backlogscaler.explain.v1.Explanation.partitions:type_name -> backlogscaler.explain.v1.Partition
 	7, // 4: backlogscaler.explain.v1.Explanation.figures:type_name -> backlogscaler.explain.v1.Explanation.FiguresEntry
-	5, // 5: backlogscaler.explain.v1.Explanation.cache:type_name -> backlogscaler.explain.v1.Cache
+	5, // 5: backlogscaler.explain.v1.Explanation.findings:type_name -> backlogscaler.explain.v1.Finding
 	0, // 6: backlogscaler.explain.v1.ExplainService.Explain:input_type -> backlogscaler.explain.v1.ExplainRequest
 	1, // 7: backlogscaler.explain.v1.ExplainService.Explain:output_type -> backlogscaler.explain.v1.ExplainResponse
 	7, // [7:8] is the sub-list for method output_type
@@ -728,7 +723,6 @@ func file_backlogscaler_explain_v1_explain_proto_init() {
 	file_backlogscaler_explain_v1_explain_proto_msgTypes[2].OneofWrappers = []any{}
 	file_backlogscaler_explain_v1_explain_proto_msgTypes[3].OneofWrappers = []any{}
 	file_backlogscaler_explain_v1_explain_proto_msgTypes[4].OneofWrappers = []any{}
-	file_backlogscaler_explain_v1_explain_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -1,0 +1,55 @@
+package policy
+
+import "github.com/backlog-scaler/backlog-scaler/scalers"
+
+const (
+	// outrunFactor is how much faster than arrivals a capped workload may always go.
+	outrunFactor = 1.1
+	// capSlack keeps noise in a rate from costing a capped workload a whole replica.
+	capSlack = 1.08
+)
+
+// applyFloors raises a demand to the sample's Floors. rate is one replica's, or 0.
+func (p *Policy) applyFloors(d *Decision, want *demand, floors []scalers.Floor, running int, rate float64) {
+	for _, floor := range floors {
+		least := 1
+		switch {
+		case !floor.Wake && running == 0:
+			continue
+		case floor.Rate == 0:
+			d.say("%s takes a replica.", floor.Goal)
+		case rate == 0:
+			least = max(running, 1)
+			d.say("%s takes %v a second. Until one replica's rate is known, that keeps %v.", floor.Goal, figure(floor.Rate), replicaCount(least))
+		default:
+			if least = max(whole(floor.Rate/rate), 1); floor.MaxConsumers > 0 {
+				least = min(least, p.replicasFor(floor.MaxConsumers))
+			}
+			d.say("%s takes %v a second, which at %v for each replica asks for at least %v.", floor.Goal, figure(floor.Rate), figure(rate), replicaCount(least))
+		}
+		if d.Active = true; want.replicas() < least {
+			want.set(least)
+		}
+	}
+}
+
+// applyCaps lowers a demand to the sample's Caps.
+func (p *Policy) applyCaps(d *Decision, want *demand, caps []scalers.Cap, running int, rate float64) {
+	for _, c := range caps {
+		switch {
+		case rate == 0 && p.busy.uncounted:
+			d.say("%s is not applied, because the number of running replicas is unknown.", c.Name)
+		case rate == 0:
+			if d.limit(want, running, c.Name) {
+				d.say("%s holds the count at %v until one replica's rate is known.", c.Name, replicaCount(want.replicas()))
+			}
+		default:
+			most, outrun := int(min(capSlack*c.Rate/rate, mostReplicas)), max(whole(outrunFactor*d.ArrivalRate.Value/rate), 1)
+			if limited := d.limit(want, max(most, outrun), c.Name); limited && outrun > most {
+				d.say("%s %s, but it gets the %v needed to outrun arrivals.", c.Name, c.Why, replicaCount(outrun))
+			} else if limited {
+				d.say("%s %s, which is enough for %v.", c.Name, c.Why, replicaCount(most))
+			}
+		}
+	}
+}
