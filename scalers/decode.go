@@ -55,9 +55,9 @@ func (d *decoder) err() error {
 
 // decode fills and validates the struct that target points to, and reports
 // whether that went without a mistake.
-func (d *decoder) decode(target reflect.Value, connection bool) bool {
+func (d *decoder) decode(target reflect.Value, keys []Key, connection bool) bool {
 	before := len(d.errs)
-	for _, key := range keysOf(target.Type().Elem()) {
+	for _, key := range keys {
 		key.Connection = connection
 		for _, name := range key.names() {
 			d.known[name] = key.Refused == ""

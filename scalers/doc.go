@@ -20,6 +20,8 @@
 //	key:"name,open"      a Connection key that a trigger may add to a named connection
 //	alias:"old,older"    other spellings
 //	default:"10"         the value when absent
+//	implied:"10"         the same for the keys command alone, where the code applies it
+//	help:"A sentence."   what the keys command says of it
 //	enum:"a,b"           the allowed values, of a string or of each list item
 //	min:"0" max:"1"      inclusive bounds of a number or duration
 //	above:"0"            an exclusive lower bound

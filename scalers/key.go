@@ -36,8 +36,14 @@ type Key struct {
 	Name    string
 	Aliases []string
 	Default string
-	Enum    []string
-	Type    KeyType
+	// Implied is what an absent key comes to, where the scaler must tell it from a given one and so has no Default.
+	Implied string
+	// Help is a sentence or two. Single quotes mark text that is typed as it stands.
+	Help string
+	// Min, Max and Above are bounds, written as values are.
+	Min, Max, Above string
+	Enum            []string
+	Type            KeyType
 	// Examples are valid values, for migrate to try where it cannot see the real one.
 	Examples []string
 	// Refused, if set, is why the key cannot be honoured.
@@ -52,7 +58,6 @@ type Key struct {
 	Open bool
 
 	index []int
-	tag   reflect.StructTag
 }
 
 // KeysOf lists the keys that the struct T declares.
@@ -88,7 +93,11 @@ func newKey(field reflect.StructField) Key {
 		Type:     typeOf(field.Type),
 		Examples: strings.FieldsFunc(field.Tag.Get("example"), func(r rune) bool { return r == '|' }),
 		index:    field.Index,
-		tag:      field.Tag,
+		Implied:  field.Tag.Get("implied"),
+		Help:     field.Tag.Get("help"),
+		Min:      field.Tag.Get("min"),
+		Max:      field.Tag.Get("max"),
+		Above:    field.Tag.Get("above"),
 	}
 	if name == "" || !field.IsExported() {
 		panic(fmt.Sprintf("scalers: field %s must be exported and name its key", field.Name))

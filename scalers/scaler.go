@@ -11,25 +11,33 @@ import (
 
 // A Scaler is a plugin as the server takes it. New makes one.
 type Scaler struct {
-	scalerType string
-	connection reflect.Type
-	config     reflect.Type
-	trigger    func(conn, config any) (Trigger, error)
-	details    []*Detail
-	migration  Migration
+	scalerType         string
+	connection, config keyStruct
+	// trigger and connect take values of those structs.
+	trigger   func(conn, config any) (Trigger, error)
+	connect   func(conn any) Connection
+	details   []*Detail
+	migration Migration
 }
+
+// A keyStruct is a struct type, and the keys of its fields.
+type keyStruct struct {
+	reflect.Type
+	keys []Key
+}
+
+func tagged(t reflect.Type) keyStruct { return keyStruct{t, keysOf(t)} }
 
 // New returns the plugin for a scalerType, with the keys that C and K declare.
 // It panics if their tags are malformed.
 func New[C Connection, K Config[C]](scalerType string) Scaler {
-	s := Scaler{
+	return Scaler{
 		scalerType: scalerType,
-		connection: reflect.TypeFor[C](),
-		config:     reflect.TypeFor[K](),
+		connection: tagged(reflect.TypeFor[C]()),
+		config:     tagged(reflect.TypeFor[K]()),
 		trigger:    func(conn, config any) (Trigger, error) { return config.(K).Trigger(conn.(C)) },
+		connect:    func(conn any) Connection { return conn.(C) },
 	}
-	s.Keys()
-	return s
 }
 
 // Type returns the scalerType.
@@ -37,11 +45,11 @@ func (s Scaler) Type() string { return s.scalerType }
 
 // Keys lists the plugin's keys, the connection's first.
 func (s Scaler) Keys() []Key {
-	keys := slices.Clone(keysOf(s.connection))
+	keys := slices.Clone(s.connection.keys)
 	for i := range keys {
 		keys[i].Connection = true
 	}
-	return append(keys, keysOf(s.config)...)
+	return append(keys, s.config.keys...)
 }
 
 // Input is a trigger's keys, by who wrote them.
@@ -74,18 +82,18 @@ type Parsed struct {
 // in one error. Each of extras points to a further struct of keys to fill.
 func (s Scaler) Parse(in Input, extras ...any) (Parsed, error) {
 	d := newDecoder(in)
-	conn, config := reflect.New(s.connection), reflect.New(s.config)
-	connOK := d.decode(conn, true)
-	configOK := d.decode(config, false)
+	conn, config := reflect.New(s.connection.Type), reflect.New(s.config.Type)
+	connOK := d.decode(conn, s.connection.keys, true)
+	configOK := d.decode(config, s.config.keys, false)
 	for _, extra := range extras {
-		d.decode(reflect.ValueOf(extra), false)
+		d.decode(reflect.ValueOf(extra), keysOf(reflect.TypeOf(extra).Elem()), false)
 	}
 	d.rejectUnknown()
 
-	parsed := Parsed{Connection: conn.Elem().Interface().(Connection), Secrets: d.secrets}
+	parsed := Parsed{Connection: s.connect(conn.Elem().Interface()), Secrets: d.secrets}
 	if connOK && configOK {
 		d.failIfSure(Guard(func() (err error) {
-			if parsed.Trigger, err = s.trigger(parsed.Connection, config.Elem().Interface()); err != nil {
+			if parsed.Trigger, err = s.trigger(conn.Elem().Interface(), config.Elem().Interface()); err != nil {
 				return err
 			}
 			return parsed.check()
@@ -102,11 +110,11 @@ func (s Scaler) Parse(in Input, extras ...any) (Parsed, error) {
 // the Connection's Validate, which can be costly.
 func (s Scaler) Metrics(in Input) []Metric {
 	d := newDecoder(in)
-	conn, config := reflect.New(s.connection), reflect.New(s.config)
-	for _, key := range keysOf(s.connection) {
+	conn, config := reflect.New(s.connection.Type), reflect.New(s.config.Type)
+	for _, key := range s.connection.keys {
 		_ = d.decodeKey(key, conn.Elem().FieldByIndex(key.index))
 	}
-	d.decode(config, false)
+	d.decode(config, s.config.keys, false)
 	trigger, _ := Guarded(func() (Trigger, error) { return s.trigger(conn.Elem().Interface(), config.Elem().Interface()) })
 	if trigger.check() != nil {
 		return nil
@@ -138,8 +146,8 @@ func (t Trigger) check() error {
 func (s Scaler) CheckConnection(named map[string]string) error {
 	d := newDecoder(Input{Named: named})
 	d.partial = true
-	d.decode(reflect.New(s.connection), true)
-	d.decode(reflect.New(s.config), false)
+	d.decode(reflect.New(s.connection.Type), s.connection.keys, true)
+	d.decode(reflect.New(s.config.Type), s.config.keys, false)
 	d.rejectUnknown()
 	return d.err()
 }

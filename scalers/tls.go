@@ -29,12 +29,12 @@ func (s *Switch) UnmarshalText(text []byte) error {
 // TLS is the usual keys for the link to a broker, to embed in a Connection.
 // Certificates and keys are PEM text, never paths.
 type TLS struct {
-	Enabled     *Switch `key:"tls" example:"enable|disable"`
-	SkipVerify  bool    `key:"tlsSkipVerify"`
-	CA          string  `key:"ca"`
-	Cert        string  `key:"cert" alias:"Cert"`
-	Key         Secret  `key:"key"`
-	KeyPassword Secret  `key:"keyPassword"`
+	Enabled     *Switch `key:"tls" example:"enable|disable" help:"'enable' or 'disable'. An address that starts with 'https://', or the like, implies 'enable'."`
+	SkipVerify  bool    `key:"tlsSkipVerify" help:"Skip the check of the broker's certificate. It replaces the built-in's 'unsafeSsl'."`
+	CA          string  `key:"ca" help:"Authorities to trust beside the system's, as PEM text."`
+	Cert        string  `key:"cert" alias:"Cert" help:"A client certificate, as PEM text."`
+	Key         Secret  `key:"key" help:"The client certificate's key, as PEM text."`
+	KeyPassword Secret  `key:"keyPassword" help:"The password of an encrypted PKCS #8 key."`
 }
 
 // Config returns the client's TLS settings, or nil for a plain link. implied says

@@ -114,28 +114,25 @@ func checkEnum(key Key, field reflect.Value) error {
 	return nil
 }
 
-var bounds = []struct {
-	tag, words string
-	holds      func(value, bound float64) bool
-}{
-	{"min", "at least", func(v, b float64) bool { return v >= b }},
-	{"above", "above", func(v, b float64) bool { return v > b }},
-	{"max", "at most", func(v, b float64) bool { return v <= b }},
-}
-
 func checkBounds(key Key, field reflect.Value) error {
 	number := func(v reflect.Value) float64 { return v.Convert(reflect.TypeFor[float64]()).Float() }
-	for _, b := range bounds {
-		text, ok := key.tag.Lookup(b.tag)
-		if !ok {
+	for _, b := range []struct {
+		text, words string
+		holds       func(value, bound float64) bool
+	}{
+		{key.Min, "at least", func(v, b float64) bool { return v >= b }},
+		{key.Above, "above", func(v, b float64) bool { return v > b }},
+		{key.Max, "at most", func(v, b float64) bool { return v <= b }},
+	} {
+		if b.text == "" {
 			continue
 		}
 		bound := reflect.New(field.Type()).Elem()
-		if err := parseInto(bound, text); err != nil {
-			return fmt.Errorf("the scaler's %s tag %w", b.tag, err)
+		if err := parseInto(bound, b.text); err != nil {
+			return fmt.Errorf("the scaler's bound %q %w", b.text, err)
 		}
 		if !b.holds(number(field), number(bound)) {
-			return fmt.Errorf("is %v, but must be %s %s", field.Interface(), b.words, text)
+			return fmt.Errorf("is %v, but must be %s %s", field.Interface(), b.words, b.text)
 		}
 	}
 	return nil

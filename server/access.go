@@ -12,6 +12,7 @@ import (
 
 	"github.com/backlog-scaler/backlog-scaler/internal/connections"
 	"github.com/backlog-scaler/backlog-scaler/internal/kube"
+	"github.com/backlog-scaler/backlog-scaler/internal/plugins"
 	"github.com/backlog-scaler/backlog-scaler/internal/triggers"
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
@@ -21,7 +22,7 @@ const listTimeout = 20 * time.Second
 
 // Access is what the admin grants beyond a trigger's own keys.
 type Access struct {
-	ConfigFile            string        `name:"config" placeholder:"FILE" help:"Named connections, for connectionRef. Changes to it, and to the files that it names, need no restart."`
+	ConfigFile            string        `name:"config" placeholder:"FILE" help:"Named connections, for connectionRef, and plugins. Changes to it, and to the files that it names, need no restart."`
 	NoInlineConnections   bool          `help:"Refuse triggers that do not use a named connection."`
 	TriggerAuthentication bool          `help:"Let a trigger name a TriggerAuthentication of its namespace, and read that and its Secrets from the Kubernetes API."`
 	SecretRefresh         time.Duration `default:"30s" help:"How often each TriggerAuthentication in use is read again."`
@@ -52,8 +53,14 @@ func (a Access) open(list []scalers.Scaler, log *slog.Logger, metrics prometheus
 		return access, nil, err
 	}
 	var store *connections.Store
+	listed := plugins.NewSet(triggers.ServerKeys(), log)
+	defer func() {
+		if err != nil {
+			listed.Update(nil)
+		}
+	}()
 	if a.ConfigFile != "" {
-		if store, err = connections.Load(a.ConfigFile, list, log); err != nil {
+		if store, err = connections.Load(a.ConfigFile, list, listed.Update, log); err != nil {
 			return access, nil, err
 		}
 	}
@@ -63,13 +70,13 @@ func (a Access) open(list []scalers.Scaler, log *slog.Logger, metrics prometheus
 			return access, nil, err
 		}
 	}
-	metrics.MustRegister(configValid(store))
+	metrics.MustRegister(configValid(store), pluginsUp{listed})
 
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	access.NamedOnly = a.NoInlineConnections
 	if store != nil {
-		access.Connections = store
+		access.Connections, access.Plugins = store, listed
 		running.Go(func() { store.Run(ctx) })
 	}
 	if a.TriggerAuthentication {
@@ -91,6 +98,7 @@ func (a Access) open(list []scalers.Scaler, log *slog.Logger, metrics prometheus
 	return access, func() {
 		cancel()
 		running.Wait()
+		listed.Update(nil)
 	}, nil
 }
 
@@ -105,4 +113,16 @@ func configValid(store *connections.Store) prometheus.Collector {
 		}
 		return 1
 	})
+}
+
+type pluginsUp struct{ *plugins.Set }
+
+var pluginUp = prometheus.NewDesc("backlog_scaler_plugin_up", "1 if the plugin described itself when it was last asked.", []string{"scaler_type"}, nil)
+
+func (pluginsUp) Describe(out chan<- *prometheus.Desc) { out <- pluginUp }
+
+func (p pluginsUp) Collect(out chan<- prometheus.Metric) {
+	for scalerType, up := range p.Up() {
+		out <- prometheus.MustNewConstMetric(pluginUp, prometheus.GaugeValue, map[bool]float64{true: 1}[up], scalerType)
+	}
 }

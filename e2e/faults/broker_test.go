@@ -25,6 +25,8 @@ type route struct {
 	targets []target
 	// lags is how old the broker's own figures may be this way, by kind of queue.
 	lags map[string]time.Duration
+	// doubts is when a zero may be an error this way, by kind of queue.
+	doubts map[string]doubt
 	// steadyOnly leaves the route to the front whose server never stops.
 	steadyOnly bool
 }

@@ -72,8 +72,8 @@ func (c *checker) judgeBefore(limit time.Time) {
 func (c *checker) summarize() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.printf("%d right, %d violations; errors or delays: %d in faults, %d with the broker unwell, %d with the machine starved (%.0f%% of the time); slowest call %s",
-		c.counts[right], c.counts[violation], c.counts[duringFault], c.counts[brokerUnwell], c.counts[machineStarved],
+	c.printf("%d right, %d violations; errors or delays: %d in faults, %d over a doubtful zero, %d with the broker unwell, %d with the machine starved (%.0f%% of the time); slowest call %s",
+		c.counts[right], c.counts[violation], c.counts[duringFault], c.counts[zeroDoubted], c.counts[brokerUnwell], c.counts[machineStarved],
 		c.percentStarved(), c.slowest.Round(time.Millisecond))
 }
 

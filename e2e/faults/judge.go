@@ -3,6 +3,7 @@ package faults
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -50,10 +51,11 @@ type verdict int
 
 const (
 	right verdict = iota
-	// The three excuses cover errors and lateness, never a wrong answer.
+	// The excuses cover errors and lateness, never a wrong answer.
 	duringFault
 	brokerUnwell
 	machineStarved
+	zeroDoubted
 	violation
 	verdicts
 )
@@ -97,6 +99,19 @@ func excuse(o observation, starved *periods, complaint string) (verdict, string)
 		return brokerUnwell, ""
 	case starved.overlap(o.start.Add(-recovery), o.end):
 		return machineStarved, ""
+	case slices.ContainsFunc(o.truth, o.doubts):
+		return zeroDoubted, ""
 	}
 	return violation, complaint
+}
+
+// doubts reports whether the observation is the term's doubt, of a queue that may be empty, and in its time.
+func (o observation) doubts(t term) bool {
+	if t.lasts == 0 || o.err == nil || !strings.Contains(o.err.Error(), t.words) {
+		return false
+	}
+	from := o.since.Add(-t.lasts - t.lag)
+	least, most := t.bounds(from, o.end)
+	afterFault := slices.ContainsFunc(o.disturbed, func(p *periods) bool { return p.overlap(o.start.Add(-t.lasts), o.end) })
+	return least == 0 && (afterFault || t.always && most > 0)
 }

@@ -39,7 +39,7 @@ func newTrigger(f *front, b *broker, r *route, on target) *trigger {
 	name := strings.Join([]string{f.name, b.name, r.name, on.name}, "-")
 	s := subject{name: name, disturbed: append([]*periods{&f.disturbed, &b.disturbed}, r.disturbed...)}
 	for _, q := range on.queues {
-		s.truth = append(s.truth, term{&q.truth, r.lags[q.kind]})
+		s.truth = append(s.truth, term{&q.truth, r.lags[q.kind], r.doubts[q.kind]})
 		s.disturbed, s.unwell = append(s.disturbed, &q.disturbed), append(s.unwell, &q.unwell)
 	}
 	return &trigger{subject: s, front: f, route: r, target: on, ref: harness.Ref(name, merged(r.keys, on.keys))}

@@ -34,6 +34,16 @@ type term struct {
 	*truth
 	// lag is how old the broker's own figure for it may be.
 	lag time.Duration
+	doubt
+}
+
+// A doubt is a scaler's refusal to believe a zero that its broker also gives while a queue has no leader.
+type doubt struct {
+	// words are in its error, which lasts so long.
+	words string
+	lasts time.Duration
+	// always says that it follows each emptying of the queue, and not only a fault.
+	always bool
 }
 
 // A sum is the queues that one trigger counts.

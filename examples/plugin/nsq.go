@@ -14,7 +14,7 @@ var nsqScaler = scalers.New[connection, config]("nsq")
 
 // connection locates the broker. Triggers with equal connections share a client.
 type connection struct {
-	Address string `key:"nsqdHTTPAddress,required"`
+	Address string `key:"nsqdHTTPAddress,required" help:"The 'host:port' of nsqd's HTTP API."`
 }
 
 func (c connection) Connect(context.Context, *slog.Logger) (scalers.Client, error) {
@@ -23,9 +23,9 @@ func (c connection) Connect(context.Context, *slog.Logger) (scalers.Client, erro
 
 // config says what to measure and how to scale on it.
 type config struct {
-	Topic     string  `key:"topic,required"`
-	Channel   string  `key:"channel,required"`
-	Threshold float64 `key:"depthThreshold" default:"10" above:"0"`
+	Topic     string  `key:"topic,required" help:"The topic."`
+	Channel   string  `key:"channel,required" help:"The topic's channel to measure."`
+	Threshold float64 `key:"depthThreshold" default:"10" above:"0" help:"The depth for one replica."`
 }
 
 func (c config) Trigger(connection) (scalers.Trigger, error) {

@@ -17,9 +17,11 @@ import (
 
 // Commands is to be embedded in a program's command line.
 type Commands struct {
-	Explain  explainCommand  `cmd:"" help:"Show each trigger's backlog, the replicas that it implies, and why."`
-	Simulate simulateCommand `cmd:"" help:"Replay a traffic trace in drain-time mode and under thresholds."`
-	Migrate  migrateCommand  `cmd:"" help:"Rewrite KEDA's built-in triggers to use this server."`
+	Explain     explainCommand     `cmd:"" help:"Show each trigger's backlog, the replicas that it implies, and why."`
+	Simulate    simulateCommand    `cmd:"" help:"Replay a traffic trace in drain-time mode and under thresholds."`
+	Migrate     migrateCommand     `cmd:"" help:"Rewrite KEDA's built-in triggers to use this server."`
+	Keys        keysCommand        `cmd:"" help:"Print each scaler's keys, with their defaults and help."`
+	CheckPlugin checkPluginCommand `cmd:"" help:"Say which rules a plugin's gRPC service breaks."`
 }
 
 // A Console is a command's standard streams.

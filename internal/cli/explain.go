@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -11,8 +10,6 @@ import (
 	"github.com/alecthomas/kong"
 	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/backlog-scaler/backlog-scaler/internal/explain"
 	"github.com/backlog-scaler/backlog-scaler/internal/listen"
@@ -26,11 +23,10 @@ type explainCommand struct {
 	Namespace string   `short:"n" default:"default" help:"The namespace of objects that state none."`
 	JSON      bool     `help:"Print a JSON list."`
 
-	Server        string `group:"Asking a server" placeholder:"ADDR" help:"Ask the server at this gRPC address, in place of reading the brokers from here."`
-	TLSCA         string `group:"Asking a server" name:"tls-ca" placeholder:"FILE" help:"Use TLS, and trust this CA."`
-	TLSCert       string `group:"Asking a server" name:"tls-cert" and:"pair" placeholder:"FILE" help:"A client certificate, for mutual TLS."`
-	TLSKey        string `group:"Asking a server" name:"tls-key" and:"pair" placeholder:"FILE" help:"The client certificate's key."`
-	TLSServerName string `group:"Asking a server" name:"tls-server-name" placeholder:"NAME" help:"The name in the server's certificate, if it is not the address's."`
+	adminConfig `embed:""`
+
+	Server           string `group:"Asking a server" placeholder:"ADDR" help:"Ask the server at this gRPC address, in place of reading the brokers from here."`
+	listen.ClientTLS `embed:"" group:"Asking a server"`
 }
 
 func (c explainCommand) Run(ctx context.Context, streams Console, list []scalers.Scaler) error {
@@ -87,48 +83,38 @@ func (c explainCommand) read(streams Console) ([]manifest.Object, error) {
 }
 
 func (c explainCommand) asker(list []scalers.Scaler) (ask explain.Asker, release func(), err error) {
-	useTLS := c.TLSCA+c.TLSCert+c.TLSServerName != ""
-	if c.Server == "" {
-		if useTLS {
-			return nil, nil, errors.New("the --tls flags go with --server")
-		}
-		var limits triggers.Limits
-		if err := kong.ApplyDefaults(&limits); err != nil {
-			return nil, nil, err
-		}
-		limits.NamespacePercent = 100
-		registry, err := triggers.New(list, triggers.Access{}, limits, slog.New(slog.DiscardHandler), prometheus.NewRegistry())
-		if err != nil {
-			return nil, nil, err
-		}
-		return explain.Local(registry, os.Getenv), registry.Close, nil
+	switch {
+	case c.Server == "" && c.ClientTLS != listen.ClientTLS{}:
+		return nil, nil, errors.New("the --tls flags go with --server")
+	case c.Server == "":
+		return c.localAsker(list)
+	case c.ConfigFile != "":
+		return nil, nil, errors.New("--config is for reading the brokers from here; a server has its own")
 	}
-	transport := insecure.NewCredentials()
-	if useTLS {
-		if transport, err = c.clientTLS(); err != nil {
-			return nil, nil, err
-		}
+	if _, err := c.Config(); err != nil {
+		return nil, nil, err
 	}
-	conn, err := grpc.NewClient(c.Server, grpc.WithTransportCredentials(transport))
+	conn, err := grpc.NewClient(c.Server, grpc.WithTransportCredentials(c.Credentials()))
 	if err != nil {
 		return nil, nil, fmt.Errorf("--server: %w", err)
 	}
 	return explain.Remote(conn), func() { _ = conn.Close() }, nil
 }
 
-func (c explainCommand) clientTLS() (_ credentials.TransportCredentials, err error) {
-	config := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: c.TLSServerName}
-	if c.TLSCA != "" {
-		if config.RootCAs, err = listen.ReadCA(c.TLSCA); err != nil {
-			return nil, fmt.Errorf("--tls-ca: %w", err)
-		}
+func (c explainCommand) localAsker(list []scalers.Scaler) (ask explain.Asker, release func(), err error) {
+	var limits triggers.Limits
+	if err := kong.ApplyDefaults(&limits); err != nil {
+		return nil, nil, err
 	}
-	if c.TLSCert != "" {
-		pair, err := tls.LoadX509KeyPair(c.TLSCert, c.TLSKey)
-		if err != nil {
-			return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
-		}
-		config.Certificates = []tls.Certificate{pair}
+	limits.NamespacePercent = 100
+	access, stop, err := c.open(list)
+	if err != nil {
+		return nil, nil, err
 	}
-	return credentials.NewTLS(config), nil
+	registry, err := triggers.New(list, access, limits, slog.New(slog.DiscardHandler), prometheus.NewRegistry())
+	if err != nil {
+		stop()
+		return nil, nil, err
+	}
+	return explain.Local(registry, os.Getenv), func() { registry.Close(); stop() }, nil
 }

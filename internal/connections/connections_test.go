@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/backlog-scaler/backlog-scaler/internal/plugins"
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
 
@@ -46,7 +47,7 @@ func write(t testing.TB, path, text string) string {
 }
 
 func load(t *testing.T, text string) (*Store, error) {
-	return Load(write(t, filepath.Join(t.TempDir(), "config.yaml"), text), testScalers, slog.New(slog.DiscardHandler))
+	return Load(write(t, filepath.Join(t.TempDir(), "config.yaml"), text), testScalers, func(map[string]plugins.Endpoint) {}, slog.New(slog.DiscardHandler))
 }
 
 // withKeys is a config of one connection, c, for the namespace a.
@@ -67,7 +68,7 @@ func TestValuesComeFromTextFilesAndTheEnvironment(t *testing.T) {
 	write(t, filepath.Join(dir, "login", "password"), "ends in a space \n")
 	path := write(t, filepath.Join(dir, "config.yaml"),
 		withKeys("address: [one:1, two:2]", "password: {file: login/password}", "port: {env: BROKER_PORT}", "queue: 0123"))
-	s, err := Load(path, testScalers, slog.New(slog.DiscardHandler))
+	s, err := Load(path, testScalers, func(map[string]plugins.Endpoint) {}, slog.New(slog.DiscardHandler))
 	require.NoError(t, err)
 	assert.Equal(t, map[string]string{"address": "one:1,two:2", "passwordFromEnv": "ends in a space \n", "portFromEnv": "5672", "queue": "0123"}, keysOf(t, s))
 }
@@ -155,7 +156,7 @@ func FuzzParse(f *testing.F) {
 	f.Add(withKeys("address: [a, b]", "password: {file: x}"))
 	f.Add("connections:\n  c: &c {<<: [*c], scalerTypes: a, namespaces: '*', keys: {a: {env: B}}}\n---\n")
 	f.Fuzz(func(t *testing.T, text string) {
-		declarations, err := parse([]byte(text))
+		declarations, _, err := parse([]byte(text))
 		if err != nil {
 			return
 		}

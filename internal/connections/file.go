@@ -45,21 +45,22 @@ func (p *parser) fail(at *yaml.Node, format string, args ...any) {
 }
 
 // parse reads the text of a config file.
-func parse(text []byte) ([]declaration, error) {
+func parse(text []byte) ([]declaration, []pluginDeclaration, error) {
 	root, err := onlyDocument(text)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	var p parser
 	var declarations []declaration
-	connections := p.fields(root, "the file", "connections")["connections"]
-	if connections == nil && len(p.errs) == 0 {
-		p.fail(root, "the file has no connections field")
+	top := p.fields(root, "the file", "connections", "plugins")
+	if len(top) == 0 && len(p.errs) == 0 {
+		p.fail(root, "the file has no connections field, and no plugins field")
 	}
-	for name, body := range p.entries(connections, "connections") {
+	for name, body := range p.entries(top["connections"], "connections") {
 		declarations = append(declarations, p.declaration(name, body))
 	}
-	return declarations, errors.Join(p.errs...)
+	listed := p.plugins(top["plugins"])
+	return declarations, listed, errors.Join(p.errs...)
 }
 
 func onlyDocument(text []byte) (*yaml.Node, error) {

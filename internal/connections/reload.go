@@ -15,7 +15,7 @@ const pollInterval = time.Second
 // A reading is the state of all files at one moment.
 type reading struct {
 	// next is the config file as it now is, unless err is set.
-	next map[string]connection
+	next config
 	err  error
 	// inUse is the connections in use, with their files read again. It keeps
 	// their credentials rotating while the config file is bad.
@@ -53,7 +53,7 @@ func (r reading) equal(other reading) bool {
 func (s *Store) read() reading {
 	r := reading{inUse: map[string]connection{}}
 	r.next, r.err = readConfig(s.path)
-	for name, old := range *s.current.Load() {
+	for name, old := range s.current.Load().connections {
 		if fresh, err := old.resolve(filepath.Dir(s.path)); err == nil {
 			r.inUse[name] = fresh
 		}
@@ -69,16 +69,15 @@ func (s *Store) apply(r reading) {
 	}
 	if err == nil {
 		if !s.valid.Load() || !reflect.DeepEqual(old, r.next) {
-			s.current.Store(&r.next)
-			s.valid.Store(true)
-			s.log.Info("loaded the config", "connections", len(r.next))
+			s.adopt(r.next)
+			s.log.Info("loaded the config", "connections", len(r.next.connections), "plugins", len(r.next.plugins))
 		}
 		return
 	}
-	rotated := maps.Clone(old)
+	rotated := config{maps.Clone(old.connections), old.plugins}
 	for name, fresh := range r.inUse {
-		if s.check(fresh) == nil {
-			rotated[name] = fresh
+		if s.check(fresh, old.plugins) == nil {
+			rotated.connections[name] = fresh
 		}
 	}
 	s.current.Store(&rotated)

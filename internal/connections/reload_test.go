@@ -12,6 +12,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/backlog-scaler/backlog-scaler/internal/plugins"
 )
 
 // A running is a Store that follows its files on a fake clock.
@@ -29,7 +31,7 @@ func withRunning(t *testing.T, test func(*testing.T, *running)) {
 			config:   write(t, filepath.Join(dir, "config.yaml"), withKeys("address: old", "password: {file: password}")),
 		}
 		var err error
-		r.Store, err = Load(r.config, testScalers, slog.New(slog.NewTextHandler(&r.logged, nil)))
+		r.Store, err = Load(r.config, testScalers, func(map[string]plugins.Endpoint) {}, slog.New(slog.NewTextHandler(&r.logged, nil)))
 		require.NoError(t, err)
 		go r.Run(t.Context())
 		polls(3)

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/backlog-scaler/backlog-scaler/internal/plugins"
 	"github.com/backlog-scaler/backlog-scaler/internal/suggest"
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
@@ -23,23 +24,32 @@ type connection struct {
 	values map[string]string
 }
 
-// readConfig reads the config file and all that it refers to.
-func readConfig(path string) (map[string]connection, error) {
+// A config is the file, with all that it refers to read. Its maps are by name and by scalerType.
+type config struct {
+	connections map[string]connection
+	plugins     map[string]plugins.Endpoint
+}
+
+func readConfig(path string) (c config, err error) {
 	text, err := readFile(path)
 	if err != nil {
-		return nil, err
+		return c, err
 	}
-	declarations, err := parse(text)
+	declarations, listed, err := parse(text)
 	if err != nil {
-		return nil, err
+		return c, err
 	}
-	connections := map[string]connection{}
+	c = config{map[string]connection{}, map[string]plugins.Endpoint{}}
 	var errs []error
 	for _, d := range declarations {
-		connections[d.name], err = d.resolve(filepath.Dir(path))
+		c.connections[d.name], err = d.resolve(filepath.Dir(path))
 		errs = append(errs, err)
 	}
-	return connections, errors.Join(errs...)
+	for _, d := range listed {
+		c.plugins[d.scalerType], err = d.resolve(filepath.Dir(path))
+		errs = append(errs, err)
+	}
+	return c, errors.Join(errs...)
 }
 
 // resolve reads the declaration's values. Relative paths start from dir.
@@ -100,16 +110,22 @@ func readFile(path string) ([]byte, error) {
 	return text, err
 }
 
-func (s *Store) checkAll(connections map[string]connection) error {
+func (s *Store) checkAll(c config) error {
 	var errs []error
-	for _, name := range slices.Sorted(maps.Keys(connections)) {
-		errs = append(errs, s.check(connections[name]))
+	for _, name := range slices.Sorted(maps.Keys(c.connections)) {
+		errs = append(errs, s.check(c.connections[name], c.plugins))
+	}
+	for _, scalerType := range slices.Sorted(maps.Keys(c.plugins)) {
+		if _, taken := s.scalers[scalerType]; taken {
+			errs = append(errs, fmt.Errorf("plugin %s: the server has a scaler of that type already; choose another scalerType", scalerType))
+		}
 	}
 	return errors.Join(errs...)
 }
 
-// check has each of the connection's scalers check its keys.
-func (s *Store) check(c connection) error {
+// check has each of the connection's scalers check its keys. A plugin may be down, so
+// its keys are checked with each trigger that uses them.
+func (s *Store) check(c connection, listed map[string]plugins.Endpoint) error {
 	var errs []error
 	for _, key := range slices.Sorted(maps.Keys(c.keys)) {
 		// A scaler would take the variable's name for its value.
@@ -118,8 +134,11 @@ func (s *Store) check(c connection) error {
 		}
 	}
 	for _, scalerType := range c.scalerTypes {
+		if _, isPlugin := listed[scalerType]; isPlugin {
+			continue
+		}
 		if scaler, ok := s.scalers[scalerType]; !ok {
-			hint := suggest.Hint(scalerType, slices.Collect(maps.Keys(s.scalers)))
+			hint := suggest.Hint(scalerType, slices.AppendSeq(slices.Collect(maps.Keys(s.scalers)), maps.Keys(listed)))
 			errs = append(errs, c.wrap(fmt.Errorf("unknown scaler type %.64q%s", scalerType, hint)))
 		} else if err := scaler.CheckConnection(c.values); err != nil {
 			for _, mistake := range scalers.Mistakes(err) {

@@ -13,7 +13,7 @@ import (
 
 // Describe turns a status into an explanation.
 func Describe(s triggers.Status) *pb.Explanation {
-	e := &pb.Explanation{Namespace: s.Namespace, Name: s.Name, ScalerType: s.ScalerType, Source: text(s.Source)}
+	e := &pb.Explanation{Namespace: s.Namespace, Name: s.Name, ScalerType: s.ScalerType, Source: Printable(s.Source)}
 	if s.Err != nil {
 		e.Error = s.Err.Error()
 		return e
@@ -29,7 +29,7 @@ func Describe(s triggers.Status) *pb.Explanation {
 		}
 	}
 	d, sample := s.Decision, s.Sample
-	shown := func(words string) string { return text(s.Hide(words)) }
+	shown := func(words string) string { return Printable(s.Hide(words)) }
 	e.Active, e.Replicas, e.Limit = new(d.Active), new(int32(min(d.Replicas, math.MaxInt32))), d.Limit
 	for _, reason := range slices.Concat(d.Reasons, sample.Notes) {
 		e.Reasons = append(e.Reasons, shown(reason))

@@ -74,8 +74,8 @@ func Seconds(seconds float64) string {
 	return span.Round(time.Second).String()
 }
 
-// text makes a broker's or tenant's text fit for protobuf and for a terminal.
-func text(s string) string {
+// Printable makes a broker's or tenant's text fit for protobuf and for a terminal.
+func Printable(s string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) {
 			return ' '

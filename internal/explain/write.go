@@ -65,14 +65,14 @@ func WriteText(w io.Writer, explanations []*pb.Explanation) error {
 		if i > 0 {
 			out.WriteByte('\n')
 		}
-		fmt.Fprintf(&out, "%s %s/%s, trigger %d", e.GetKind(), text(e.GetNamespace()), text(e.GetName()), e.GetTrigger())
+		fmt.Fprintf(&out, "%s %s/%s, trigger %d", e.GetKind(), Printable(e.GetNamespace()), Printable(e.GetName()), e.GetTrigger())
 		if e.GetSource() != "" {
 			fmt.Fprintf(&out, ": %s, %s", e.GetScalerType(), e.GetSource())
 		}
 		out.WriteByte('\n')
 		table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
 		for _, line := range append(lines(e), warnings(e)...) {
-			_, _ = fmt.Fprintf(table, "  %s\t%s\n", text(line.Label), text(line.Text))
+			_, _ = fmt.Fprintf(table, "  %s\t%s\n", Printable(line.Label), Printable(line.Text))
 		}
 		if err := table.Flush(); err != nil {
 			return err

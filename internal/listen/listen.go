@@ -1,4 +1,4 @@
-// Package listen opens ports under the rules that the server and the agent share.
+// Package listen opens gRPC ports, and calls them, under one set of TLS rules.
 package listen
 
 import (

@@ -15,16 +15,16 @@ const DefaultUtilization = 0.9
 // Settings is the policy's keys, which every scaler type takes. A zero field is
 // a key that was left out.
 type Settings struct {
-	TargetDrainTime   time.Duration `key:"targetDrainTime" min:"1s"`
-	TargetUtilization float64       `key:"targetUtilization" min:"0.01" max:"1"`
+	TargetDrainTime   time.Duration `key:"targetDrainTime" min:"1s" help:"How soon a backlog should be gone. At least '1s'. Turns drain-time mode on."`
+	TargetUtilization float64       `key:"targetUtilization" min:"0.01" max:"1" implied:"0.9" help:"How busy arrivals alone keep the replicas, from 0.01 to 1."`
 	// ReplicaRate and MaxDrainRate are messages a second.
-	ReplicaRate         float64 `key:"replicaRate" min:"0.000001"`
-	MaxDrainRate        float64 `key:"maxDrainRate" above:"0"`
-	ConsumersPerReplica int     `key:"consumersPerReplica" min:"1" max:"1000000"`
+	ReplicaRate         float64 `key:"replicaRate" min:"0.000001" help:"The messages a second that one replica finishes. Without it, the rate is learned."`
+	MaxDrainRate        float64 `key:"maxDrainRate" above:"0" help:"The messages a second that the downstream can take. It applies under a threshold too."`
+	ConsumersPerReplica int     `key:"consumersPerReplica" min:"1" max:"1000000" implied:"1" help:"Divides the broker's count of consumers, and its cap on them. It applies under a threshold too."`
 	// DownstreamGuard stops adding replicas that do not help. It is on unless false.
-	DownstreamGuard *bool `key:"downstreamGuard"`
+	DownstreamGuard *bool `key:"downstreamGuard" implied:"true" help:"Stop adding replicas that do not help."`
 	// CountInFlight asks for replicas for the work that consumers hold. It is on unless false.
-	CountInFlight *bool `key:"countInFlight"`
+	CountInFlight *bool `key:"countInFlight" implied:"true" help:"'false' leaves the messages that consumers already hold out of the value, as a ScaledJob with the 'accurate' or 'eager' strategy expects. They still keep the trigger active. Unless 'sampleInterval' is set, each call then takes a new sample. It changes nothing where the broker does not tell those messages apart."`
 }
 
 // CountsInFlight reports whether work in flight asks for replicas.

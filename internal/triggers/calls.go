@@ -117,8 +117,6 @@ func (r *Registry) Explain(ctx context.Context, ref Ref) (Status, error) {
 	})
 }
 
-var errLate = fmt.Errorf("the broker gave no sample within %v", callTimeout)
-
 // evaluate returns the outcome of a sample that is fresh enough to answer with.
 func (e *entry) evaluate(ctx context.Context, deadline time.Time) (*outcome, *Error) {
 	for {
@@ -136,10 +134,13 @@ func (e *entry) evaluate(ctx context.Context, deadline time.Time) (*outcome, *Er
 		if r != nil {
 			e.observe(s, r)
 		}
-		o, current := e.outcome, s == e.subscription
+		o, current, asked := e.outcome, s == e.subscription, "the broker"
+		if e.credentials.plugin != nil {
+			asked = "the plugin"
+		}
 		e.mu.Unlock()
 		if r == nil {
-			return nil, newError(Unreadable, errLate)
+			return nil, newError(Unreadable, fmt.Errorf("%s gave no sample within %v", asked, callTimeout))
 		}
 		if current { // else the credentials changed meanwhile
 			return o, o.err

@@ -79,7 +79,7 @@ func (e *entry) prepare(ctx context.Context, deadline time.Time) (*plan, *Error)
 		return nil, newError(Unreadable, err) // this call ran out; the trigger may be fine
 	}
 	if err != nil {
-		return e.adopt(credentials{}, nil, newError(Denied, e.ref.hide(err)))
+		return e.adopt(credentials{plugin: c.plugin}, nil, newError(Denied, e.ref.hide(err)))
 	}
 	if p, problem, ok := e.parsedWith(c); ok {
 		return p, problem

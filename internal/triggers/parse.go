@@ -18,14 +18,14 @@ import (
 // CommonKeys are the keys that every scaler type takes, beside the policy's.
 type CommonKeys struct {
 	// These three describe KEDA's link to us, and are KEDA's to check.
-	ScalerAddress string `key:"scalerAddress"`
-	EnableTLS     string `key:"enableTLS"`
-	UnsafeSsl     string `key:"unsafeSsl"`
+	ScalerAddress string `key:"scalerAddress" help:"Where KEDA finds this server."`
+	EnableTLS     string `key:"enableTLS" help:"For KEDA's link to this server. It never affects the link to the broker."`
+	UnsafeSsl     string `key:"unsafeSsl" help:"For KEDA's link to this server. It never affects the link to the broker."`
 
-	ScalerType            string         `key:"scalerType"`
-	ConnectionRef         string         `key:"connectionRef"`
-	TriggerAuthentication string         `key:"triggerAuthentication"`
-	SampleInterval        *time.Duration `key:"sampleInterval" max:"1h"`
+	ScalerType            string         `key:"scalerType" implied:"required" help:"The scaler to use."`
+	ConnectionRef         string         `key:"connectionRef" help:"An admin's named connection."`
+	TriggerAuthentication string         `key:"triggerAuthentication" help:"A TriggerAuthentication in the object's namespace."`
+	SampleInterval        *time.Duration `key:"sampleInterval" max:"1h" help:"The greatest age of a sample, from '1s' to '1h', in place of the scaler's own. It makes the server poll at that rate, also for scalers that otherwise read only when KEDA asks. '0' takes a new sample for each call."`
 }
 
 // Validate implements scalers.Validator.
@@ -34,6 +34,11 @@ func (k CommonKeys) Validate() error {
 		return scalers.KeyErrorf("sampleInterval", "is %v, but must be at least 1s, or 0 for a new sample at each call", *every)
 	}
 	return nil
+}
+
+// ServerKeys lists the keys that the server reads from every trigger.
+func ServerKeys() []scalers.Key {
+	return append(scalers.KeysOf[CommonKeys](), scalers.KeysOf[policy.Settings]()...)
 }
 
 // eachCall is the age up to which a sample counts as taken for this call.
@@ -52,13 +57,14 @@ type plan struct {
 	specs  []policy.Spec
 }
 
-// credentials are the keys that a trigger gets from elsewhere.
+// credentials are what a trigger gets from elsewhere: keys, and its scaler if that is a plugin.
 type credentials struct {
+	plugin      *scalers.Scaler
 	named, auth map[string]string
 }
 
 func (c credentials) equal(other credentials) bool {
-	return maps.Equal(c.named, other.named) && maps.Equal(c.auth, other.auth)
+	return c.plugin == other.plugin && maps.Equal(c.named, other.named) && maps.Equal(c.auth, other.auth)
 }
 
 func newParser(list []scalers.Scaler, access Access) (parser, error) {
@@ -72,12 +78,18 @@ func newParser(list []scalers.Scaler, access Access) (parser, error) {
 	return p, nil
 }
 
-func (p parser) scaler(ref Ref) (scalers.Scaler, error) {
+func (p parser) scaler(ref Ref, c credentials) (scalers.Scaler, error) {
+	if c.plugin != nil {
+		return *c.plugin, nil
+	}
 	name := ref.common("scalerType")
 	if s, ok := p.scalers[name]; ok {
 		return s, nil
 	}
 	types := slices.Sorted(maps.Keys(p.scalers))
+	if p.access.Plugins != nil {
+		types = append(types, p.access.Plugins.Types()...)
+	}
 	choices := "this server has " + strings.Join(types, ", ")
 	if name != "" {
 		return scalers.Scaler{}, fmt.Errorf("scalerType: %.64q is unknown (%s)%s", name, choices, suggest.Hint(name, types))
@@ -93,6 +105,11 @@ func (p parser) scaler(ref Ref) (scalers.Scaler, error) {
 // credentials looks up what the trigger names. It runs on every call, so that a
 // rotation or a withdrawal takes effect at once.
 func (p parser) credentials(ctx context.Context, deadline time.Time, ref Ref) (c credentials, err error) {
+	if p.access.Plugins != nil {
+		if c.plugin, err = p.access.Plugins.Scaler(ctx, deadline, ref.common("scalerType")); err != nil {
+			return c, newError(Unreadable, ref.hide(err))
+		}
+	}
 	connection, auth := ref.common("connectionRef"), ref.common("triggerAuthentication")
 	switch {
 	case connection == "" && p.access.NamedOnly:
@@ -121,7 +138,7 @@ func (p parser) credentials(ctx context.Context, deadline time.Time, ref Ref) (c
 }
 
 func (p parser) parse(ref Ref, c credentials) (*plan, error) {
-	scaler, err := p.scaler(ref)
+	scaler, err := p.scaler(ref, c)
 	if err != nil {
 		return nil, err
 	}
@@ -160,7 +177,7 @@ const RefusedMetric = "refused"
 // likelySpecs returns the metrics that a refused trigger should have once it works. KEDA
 // may not look at them again until the object changes, so a right guess spares an edit.
 func (p parser) likelySpecs(ref Ref, c credentials) []policy.Spec {
-	if scaler, err := p.scaler(ref); err == nil {
+	if scaler, err := p.scaler(ref, c); err == nil {
 		if metrics := scaler.Metrics(scalers.Input{Metadata: ref.Metadata, Auth: c.auth, Named: c.named}); metrics != nil {
 			return policy.SpecsOf(metrics)
 		}

@@ -34,11 +34,20 @@ type Workloads interface {
 	Replicas(namespace, name string) (policy.Replicas, bool)
 }
 
+// Plugins gives the scalers that come and go while the server runs.
+type Plugins interface {
+	Types() []string
+	Has(scalerType string) bool
+	// Scaler returns nil for a type that is no plugin's, and the same pointer while a plugin is unchanged.
+	Scaler(ctx context.Context, deadline time.Time, scalerType string) (*scalers.Scaler, error)
+}
+
 // Access is what the admin has granted. A nil field is a feature that is off.
 type Access struct {
 	Connections     Connections
 	Authentications Authentications
 	Workloads       Workloads
+	Plugins         Plugins
 	// NamedOnly refuses triggers that do not use a named connection.
 	NamedOnly bool
 }
@@ -62,8 +71,8 @@ type Registry struct {
 }
 
 // New returns a Registry for the given scalers, and registers its metrics.
-func New(plugins []scalers.Scaler, access Access, limits Limits, log *slog.Logger, metrics prometheus.Registerer) (*Registry, error) {
-	p, err := newParser(plugins, access)
+func New(builtIn []scalers.Scaler, access Access, limits Limits, log *slog.Logger, metrics prometheus.Registerer) (*Registry, error) {
+	p, err := newParser(builtIn, access)
 	if err != nil {
 		return nil, err
 	}

@@ -80,7 +80,10 @@ func (r *Registry) Statuses() []Status {
 
 func (e *entry) status() Status {
 	s := Status{Namespace: e.ref.Namespace, Name: e.ref.Name, State: Pending, entry: e}
-	s.ScalerType = e.registry.parser.scalers[e.ref.common("scalerType")].Type()
+	name, plugins := e.ref.common("scalerType"), e.registry.parser.access.Plugins
+	if s.ScalerType = e.registry.parser.scalers[name].Type(); plugins != nil && plugins.Has(name) {
+		s.ScalerType = name
+	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	s.Address, s.Streams = e.ref.common("scalerAddress"), len(e.streams)

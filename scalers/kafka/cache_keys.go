@@ -16,13 +16,13 @@ import (
 
 // CacheConnection is the page cache's keys that belong to a cluster.
 type CacheConnection struct {
-	PageCacheBytes ByteSize       `key:"pageCacheBytes,open" min:"1Mi"`
-	PageCacheAgent AgentAddresses `key:"pageCacheAgent"`
+	PageCacheBytes ByteSize       `key:"pageCacheBytes,open" min:"1Mi" help:"The size of each broker's page cache, such as '24Gi' or '8G'. Turns on the model that splits lag into cached reads and disk reads."`
+	PageCacheAgent AgentAddresses `key:"pageCacheAgent" help:"Where the agents listen: a port on each broker's advertised host ('9190'), or a list by broker id ('0=kafka-0:9190,1=kafka-1:9190'). Turns on the exact split."`
 
-	AgentTLS  *scalers.Switch `key:"pageCacheAgentTLS"`
-	AgentCA   string          `key:"pageCacheAgentCA"`
-	AgentCert string          `key:"pageCacheAgentCert"`
-	AgentKey  scalers.Secret  `key:"pageCacheAgentKey"`
+	AgentTLS  *scalers.Switch `key:"pageCacheAgentTLS" help:"'enable' uses TLS to the agents."`
+	AgentCA   string          `key:"pageCacheAgentCA" help:"A CA of the agents to trust beside the system's, as PEM text."`
+	AgentCert string          `key:"pageCacheAgentCert" help:"A client certificate for the agents, as PEM text."`
+	AgentKey  scalers.Secret  `key:"pageCacheAgentKey" help:"Its key, as PEM text."`
 }
 
 func (c *CacheConnection) cacheOn() bool { return c.PageCacheBytes > 0 || c.PageCacheAgent.given() }
@@ -51,9 +51,9 @@ func (c *CacheConnection) checkCache() error {
 
 // CacheConfig is the page cache's keys that belong to a trigger.
 type CacheConfig struct {
-	EvictionMargin           time.Duration `key:"evictionMargin" default:"2m" min:"0s" max:"24h"`
-	DiskLagWeight            float64       `key:"diskLagWeight" default:"2" min:"1" max:"1000"`
-	MaxCatchUpBytesPerSecond ByteSize      `key:"maxCatchUpBytesPerSecond" min:"1Ki"`
+	EvictionMargin           time.Duration `key:"evictionMargin" default:"2m" min:"0s" max:"24h" help:"How far clear of eviction to stay. '0' turns that rule off."`
+	DiskLagWeight            float64       `key:"diskLagWeight" default:"2" min:"1" max:"1000" help:"How many cached records one on disk counts for. '1' turns that rule off."`
+	MaxCatchUpBytesPerSecond ByteSize      `key:"maxCatchUpBytesPerSecond" min:"1Ki" help:"The budget for all groups' disk reads on one broker, such as '100Mi'."`
 }
 
 // applyCache checks the keys, and sets them on the source and the trigger.

@@ -20,27 +20,27 @@ var versionNumber = regexp.MustCompile(`^\d+(\.\d+){1,3}$`)
 
 // Config is the keys that say which lag to measure and how to scale on it.
 type Config struct {
-	ConsumerGroup       string `key:"consumerGroup,required"`
-	Topic               string `key:"topic"`
-	PartitionLimitation Ranges `key:"partitionLimitation"`
+	ConsumerGroup       string `key:"consumerGroup,required" help:"The group to measure."`
+	Topic               string `key:"topic" help:"One topic. Without it, the topics that the group reads."`
+	PartitionLimitation Ranges `key:"partitionLimitation" help:"The partitions to count, such as '1,4-6'. Needs 'topic'."`
 
-	LagThreshold           float64 `key:"lagThreshold" default:"10" above:"0"`
-	ActivationLagThreshold float64 `key:"activationLagThreshold" default:"0" min:"0"`
+	LagThreshold           float64 `key:"lagThreshold" default:"10" above:"0" help:"The lag for one replica."`
+	ActivationLagThreshold float64 `key:"activationLagThreshold" default:"0" min:"0" help:"The lag above which the workload wakes."`
 
-	OffsetResetPolicy          string        `key:"offsetResetPolicy" default:"latest" enum:"latest,earliest"`
-	ScaleToZeroOnInvalidOffset bool          `key:"scaleToZeroOnInvalidOffset" default:"false"`
-	IsolationLevel             string        `key:"isolationLevel" default:"read_uncommitted" enum:"read_uncommitted,read_committed"`
-	ExcludePersistentLag       bool          `key:"excludePersistentLag" default:"false"`
-	PersistentLagWindow        time.Duration `key:"persistentLagWindow" default:"5m" min:"1s"`
+	OffsetResetPolicy          string        `key:"offsetResetPolicy" default:"latest" enum:"latest,earliest" help:"Match the consumers' 'auto.offset.reset'."`
+	ScaleToZeroOnInvalidOffset bool          `key:"scaleToZeroOnInvalidOffset" default:"false" help:"Under 'latest', allows zero replicas while a partition has no usable commit. Records that arrive there meanwhile are skipped."`
+	IsolationLevel             string        `key:"isolationLevel" default:"read_uncommitted" enum:"read_uncommitted,read_committed" help:"'read_committed' leaves out what is in or behind an open transaction."`
+	ExcludePersistentLag       bool          `key:"excludePersistentLag" default:"false" help:"Leaves out partitions whose commit is stuck. They still keep the workload awake."`
+	PersistentLagWindow        time.Duration `key:"persistentLagWindow" default:"5m" min:"1s" help:"How long a commit must stand still, with consumers attached, to be stuck."`
 
-	AllowIdleConsumers       bool `key:"allowIdleConsumers" default:"false"`
-	LimitToPartitionsWithLag bool `key:"limitToPartitionsWithLag" default:"false"`
-	EnsureEvenDistribution   bool `key:"ensureEvenDistributionOfPartitions" default:"false"`
+	AllowIdleConsumers       bool `key:"allowIdleConsumers" default:"false" help:"Allows more replicas than partitions."`
+	LimitToPartitionsWithLag bool `key:"limitToPartitionsWithLag" default:"false" help:"At most one replica for each partition that has lag. Needs 'topic', and conflicts with 'allowIdleConsumers' and 'ensureEvenDistributionOfPartitions'."`
+	EnsureEvenDistribution   bool `key:"ensureEvenDistributionOfPartitions" default:"false" help:"Rounds replicas up to a divisor of the partition count. Needs 'topic'."`
 
 	// These two tune the built-in's client. Ours loads only the topics that it
 	// needs and agrees on versions with each broker, which serves every value.
-	FullMetadata bool   `key:"fullMetadata" default:"true"`
-	Version      string `key:"version"`
+	FullMetadata bool   `key:"fullMetadata" default:"true" help:"Changes nothing: only the topics in use are loaded."`
+	Version      string `key:"version" help:"Changes nothing: versions are agreed with each broker."`
 
 	CacheConfig
 }

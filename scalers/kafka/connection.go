@@ -23,7 +23,7 @@ type (
 
 // Connection is the keys that locate a cluster and log in to it.
 type Connection struct {
-	BootstrapServers []string `key:"bootstrapServers,required" example:"broker.invalid:9092"`
+	BootstrapServers []string `key:"bootstrapServers,required" example:"broker.invalid:9092" help:"A list of 'host:port', with no scheme and no login."`
 	scalers.TLS
 	SASL
 	CacheConnection

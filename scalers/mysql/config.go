@@ -12,9 +12,9 @@ var ownDeadline = regexp.MustCompile(`(?is)/\*\+.*max_execution_time`)
 
 type config struct {
 	sqlquery.Keys
-	Target     float64 `key:"queryValue,required" above:"0"`
-	Activation float64 `key:"activationQueryValue" default:"0" min:"0"`
-	MetricName string  `key:"metricName" default:"mysql"`
+	Target     float64 `key:"queryValue,required" above:"0" help:"The target for one replica."`
+	Activation float64 `key:"activationQueryValue" default:"0" min:"0" help:"The workload wakes above this."`
+	MetricName string  `key:"metricName" default:"mysql" help:"Up to 48 letters, digits, '-' and '_'."`
 }
 
 func (c config) Trigger(connection) (scalers.Trigger, error) {

@@ -14,12 +14,12 @@ import (
 )
 
 type connection struct {
-	ConnString scalers.Secret `key:"connectionString"`
-	Host       string         `key:"host"`
-	Port       string         `key:"port"`
-	User       string         `key:"username"`
-	Password   scalers.Secret `key:"password"`
-	Database   string         `key:"dbName"`
+	ConnString scalers.Secret `key:"connectionString" help:"The Go driver's form, 'user:password@tcp(host:port)/database?parameters'. The keys below fill its gaps, and must not contradict it."`
+	Host       string         `key:"host" help:"Required, here or in 'connectionString'."`
+	Port       string         `key:"port" help:"The server's port. Without it, 3306."`
+	User       string         `key:"username" help:"Required, here or in 'connectionString'."`
+	Password   scalers.Secret `key:"password" help:"The login's password."`
+	Database   string         `key:"dbName" help:"The database."`
 	scalers.TLS
 	sqlquery.Pool
 }

@@ -14,11 +14,11 @@ import (
 const maxName = 255
 
 type config struct {
-	Stream     string  `key:"stream,required"`
-	Consumer   string  `key:"consumer,required"`
-	Domain     string  `key:"domain" alias:"jetStreamDomain"`
-	Target     float64 `key:"lagThreshold" default:"10" above:"0"`
-	Activation float64 `key:"activationLagThreshold" default:"0" min:"0"`
+	Stream     string  `key:"stream,required" help:"The stream."`
+	Consumer   string  `key:"consumer,required" help:"The consumer to measure, which must exist."`
+	Domain     string  `key:"domain" alias:"jetStreamDomain" help:"The JetStream domain, for a stream behind a leaf node."`
+	Target     float64 `key:"lagThreshold" default:"10" above:"0" help:"The backlog for one replica."`
+	Activation float64 `key:"activationLagThreshold" default:"0" min:"0" help:"The backlog above which the workload wakes."`
 }
 
 // Validate implements scalers.Validator.

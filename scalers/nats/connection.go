@@ -27,16 +27,16 @@ var hostName = regexp.MustCompile(`^[\w.:%-]+$`)
 
 type connection struct {
 	// Servers is a list of URLs. Validate sorts it, and moves a login out of it.
-	Servers     string         `key:"natsServers,required" example:"tls://broker.invalid|broker.invalid"`
-	Token       scalers.Secret `key:"token"`
-	Username    string         `key:"username"`
-	Password    scalers.Secret `key:"password"`
-	NKey        scalers.Secret `key:"nkey" alias:"nkeySeed"`
-	Credentials scalers.Secret `key:"credentials" alias:"creds"`
-	InboxPrefix string         `key:"inboxPrefix" default:"_INBOX"`
-	Account     string         `key:"account,open"`
-	AccountID   string         `key:"accountID,open"`
-	TLSFirst    bool           `key:"tlsHandshakeFirst"`
+	Servers     string         `key:"natsServers,required" example:"tls://broker.invalid|broker.invalid" help:"Up to 32 of 'host', 'host:port', 'nats://…' or 'tls://…'. The port defaults to 4222. A URL may hold 'user:password@' or 'token@'. Only these addresses are dialled, not those that a cluster advertises."`
+	Token       scalers.Secret `key:"token" help:"A token login."`
+	Username    string         `key:"username" help:"The name of a password login."`
+	Password    scalers.Secret `key:"password" help:"Its password."`
+	NKey        scalers.Secret `key:"nkey" alias:"nkeySeed" help:"A user's NKey seed, 'SU…'."`
+	Credentials scalers.Secret `key:"credentials" alias:"creds" help:"The text of a '.creds' file. It may come with a token or password, for auth callout."`
+	InboxPrefix string         `key:"inboxPrefix" default:"_INBOX" help:"The start of the subjects on which replies come."`
+	Account     string         `key:"account,open" help:"The login selects the account. If this is set, a login to any other is an error. Where a server tells neither name nor id, 'explain' says that the account is not checked."`
+	AccountID   string         `key:"accountID,open" help:"The same check by id, which is all that NATS 2.9 tells. Under an operator it is the public key."`
+	TLSFirst    bool           `key:"tlsHandshakeFirst" help:"For a server with 'handshake_first'. It turns TLS on."`
 	scalers.TLS
 
 	Monitoring struct{} `key:"natsServerMonitoringEndpoint" refuse:"set natsServers to the client port (usually 4222) in place of the monitoring port"`

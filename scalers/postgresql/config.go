@@ -7,8 +7,8 @@ import (
 
 type config struct {
 	sqlquery.Keys
-	Target     float64 `key:"targetQueryValue,required" above:"0"`
-	Activation float64 `key:"activationTargetQueryValue" default:"0" min:"0"`
+	Target     float64 `key:"targetQueryValue,required" above:"0" help:"The target for one replica. With 'scalingModifiers', any positive value does."`
+	Activation float64 `key:"activationTargetQueryValue" default:"0" min:"0" help:"The workload wakes above this."`
 }
 
 func (c config) Trigger(connection) (scalers.Trigger, error) {

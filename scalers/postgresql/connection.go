@@ -19,18 +19,18 @@ import (
 )
 
 type connection struct {
-	ConnString scalers.Secret `key:"connection"`
-	Host       string         `key:"host"`
-	Port       string         `key:"port"`
-	User       string         `key:"userName"`
-	Password   scalers.Secret `key:"password"`
-	Database   string         `key:"dbName"`
-	SSLMode    string         `key:"sslmode" example:"require|disable"`
+	ConnString scalers.Secret `key:"connection" help:"A 'postgresql://' URL or 'key=value' pairs, as libpq takes them. The keys below fill its gaps, and must not contradict it."`
+	Host       string         `key:"host" help:"Required, here or in 'connection'. It may be a list, whose hosts get 4 s each unless 'connect_timeout' is set."`
+	Port       string         `key:"port" help:"One port, or one for each host. Without it, 5432."`
+	User       string         `key:"userName" help:"Required, here or in 'connection'."`
+	Password   scalers.Secret `key:"password" help:"The login's password. With an Entra ID login, which needs TLS, the token takes its place."`
+	Database   string         `key:"dbName" help:"The database. Without it, the user's name."`
+	SSLMode    string         `key:"sslmode" example:"require|disable" help:"As in libpq. Without it, 'prefer'; or 'verify-full' with 'tls: enable' or an Azure login."`
 	scalers.TLS
 	sqlquery.Pool
 
 	azureauth.Azure
-	ServerIdentity bool `key:"serverIdentity,admin"`
+	ServerIdentity bool `key:"serverIdentity,admin" help:"Log in with the server's Azure workload identity."`
 }
 
 const azureKeys = "serverIdentity,azureTenantID,azureClientID,azureClientSecret"

@@ -27,14 +27,14 @@ var azureResources = map[azureauth.Cloud]string{
 
 // cloudKeys are the logins of the clouds' managed Prometheus services.
 type cloudKeys struct {
-	ServerIdentity bool   `key:"serverIdentity,admin"`
-	Provider       string `key:"identityProvider,admin" enum:"aws,azure,gcp"`
+	ServerIdentity bool   `key:"serverIdentity,admin" help:"Log in to a cloud as the server itself."`
+	Provider       string `key:"identityProvider,admin" enum:"aws,azure,gcp" help:"The cloud for 'serverIdentity'."`
 
 	awsauth.AWS
-	Region string `key:"awsRegion" example:"us-east-1"`
+	Region string `key:"awsRegion" example:"us-east-1" help:"Sign requests for Amazon Managed Service for Prometheus, in this region."`
 
 	azureauth.Azure
-	AzureResource string `key:"azureManagedPrometheusResourceURL"`
+	AzureResource string `key:"azureManagedPrometheusResourceURL" help:"The audience of a token for Azure Monitor, in place of the cloud's own. 'cloud: Private' needs it."`
 
 	gcpauth.Google
 }

@@ -12,14 +12,14 @@ import (
 )
 
 type config struct {
-	Query          string            `key:"query,required"`
-	Target         float64           `key:"threshold,required" above:"0"`
-	Activation     float64           `key:"activationThreshold" default:"0" min:"0"`
-	Namespace      string            `key:"namespace"`
-	Parameters     map[string]string `key:"queryParameters"`
-	IgnoreNull     bool              `key:"ignoreNullValues" default:"false"`
-	IgnoreWarnings bool              `key:"ignoreWarnings" default:"false"`
-	Timeout        time.Duration     `key:"timeout" default:"4s" above:"0" max:"1m"`
+	Query          string            `key:"query,required" help:"It returns a scalar or one series."`
+	Target         float64           `key:"threshold,required" above:"0" help:"The target for one replica."`
+	Activation     float64           `key:"activationThreshold" default:"0" min:"0" help:"The workload wakes above this."`
+	Namespace      string            `key:"namespace" help:"The URL parameter of that name."`
+	Parameters     map[string]string `key:"queryParameters" help:"Further URL parameters, written 'a=1,b=2'."`
+	IgnoreNull     bool              `key:"ignoreNullValues" default:"false" help:"Count no series, NaN and -Inf as 0."`
+	IgnoreWarnings bool              `key:"ignoreWarnings" default:"false" help:"Scale on a result that comes with a warning, or is partial. The warning becomes a note."`
+	Timeout        time.Duration     `key:"timeout" default:"4s" above:"0" max:"1m" help:"The limit on one query, up to '1m'."`
 }
 
 // A source is one query with all its parameters.

@@ -17,22 +17,22 @@ import (
 )
 
 type connection struct {
-	Address string                    `key:"serverAddress,required" example:"https://broker.invalid|http://broker.invalid"`
-	Headers map[string]scalers.Secret `key:"customHeaders"`
+	Address string                    `key:"serverAddress,required" example:"https://broker.invalid|http://broker.invalid" help:"The URL before '/api/v1/query'. Redirects are not followed."`
+	Headers map[string]scalers.Secret `key:"customHeaders" help:"Written 'X-Scope-OrgID=a,X-Other=b'."`
 	// The default is below the 20 queries that Prometheus runs at once. It queues any
 	// more in order of arrival, where a quick one would wait for the slow.
-	MaxQueries int `key:"maxQueries" default:"18" min:"1" max:"32"`
+	MaxQueries int `key:"maxQueries" default:"18" min:"1" max:"32" help:"The most queries that one replica of this server has under way, up to 32. Keep it below Prometheus's '--query.max-concurrency'."`
 	scalers.TLS
 
-	Modes        []string       `key:"authModes" alias:"authMode" enum:"basic,bearer,oauth,tls,custom,apiKey"`
-	User         string         `key:"username"`
-	Password     scalers.Secret `key:"password"`
-	BearerToken  scalers.Secret `key:"bearerToken" alias:"token"`
-	CustomHeader string         `key:"customAuthHeader"`
-	CustomValue  scalers.Secret `key:"customAuthValue"`
-	APIKey       scalers.Secret `key:"apiKey"`
-	APIKeyPlace  string         `key:"method" default:"header" enum:"header,query"`
-	APIKeyName   string         `key:"keyParamName"`
+	Modes        []string       `key:"authModes" alias:"authMode" enum:"basic,bearer,oauth,tls,custom,apiKey" help:"The logins to use. Without it, the keys decide. Two logins may not set the same header."`
+	User         string         `key:"username" help:"The name for 'basic'."`
+	Password     scalers.Secret `key:"password" help:"The password for 'basic'."`
+	BearerToken  scalers.Secret `key:"bearerToken" alias:"token" help:"The token for 'bearer'."`
+	CustomHeader string         `key:"customAuthHeader" help:"The header's name for 'custom'."`
+	CustomValue  scalers.Secret `key:"customAuthValue" help:"The header's value for 'custom'."`
+	APIKey       scalers.Secret `key:"apiKey" help:"The key for 'apiKey'."`
+	APIKeyPlace  string         `key:"method" default:"header" enum:"header,query" help:"Where the API key goes."`
+	APIKeyName   string         `key:"keyParamName" help:"The API key's name, in place of the header 'X-API-KEY' or the parameter 'api_key'."`
 	oauth.OAuth
 
 	cloudKeys

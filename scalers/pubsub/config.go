@@ -25,14 +25,14 @@ var (
 )
 
 type config struct {
-	Subscription string        `key:"subscriptionName"`
-	Topic        string        `key:"topicName"`
-	Mode         string        `key:"mode" default:"SubscriptionSize"`
-	Target       float64       `key:"value" default:"10" above:"0"`
-	Activation   float64       `key:"activationValue" default:"0" min:"0"`
-	Aggregation  aggregation   `key:"aggregation"`
-	Horizon      time.Duration `key:"timeHorizon" default:"6m" min:"1m" max:"24h"`
-	ValueIfNull  *float64      `key:"valueIfNull" min:"0"`
+	Subscription string        `key:"subscriptionName" help:"A name in the credentials' project, or a path such as 'projects/ID/subscriptions/NAME'. The project may be a number. Give this or 'topicName'."`
+	Topic        string        `key:"topicName" help:"A topic, in the same forms."`
+	Mode         string        `key:"mode" default:"SubscriptionSize" help:"A Pub/Sub metric in CamelCase, such as 'OldestUnackedMessageAge'. The default stands for 'NumUndeliveredMessages', which only subscriptions have."`
+	Target       float64       `key:"value" default:"10" above:"0" help:"The amount for each replica."`
+	Activation   float64       `key:"activationValue" default:"0" min:"0" help:"The workload wakes above this amount."`
+	Aggregation  aggregation   `key:"aggregation" help:"'sum', 'count', 'mean', 'median', 'variance', 'stddev', or 'percentile0' to 'percentile100'. A distribution such as 'MessageSizes' needs one."`
+	Horizon      time.Duration `key:"timeHorizon" default:"6m" min:"1m" max:"24h" help:"The greatest age of a point that still counts, from '1m' to '24h'."`
+	ValueIfNull  *float64      `key:"valueIfNull" min:"0" help:"The value when there is no such point, which is otherwise an error."`
 
 	SubscriptionSize struct{} `key:"subscriptionSize" refuse:"give the target as value"`
 }

@@ -23,8 +23,8 @@ const quickRetry = `{"methodConfig": [{"name": [{}], "retryPolicy": {"maxAttempt
 var hostAndPort = regexp.MustCompile(`^([A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\]):\d+$`)
 
 type connection struct {
-	Endpoint       string `key:"monitoringEndpoint" default:"monitoring.googleapis.com:443"`
-	ServerIdentity bool   `key:"serverIdentity,admin"`
+	Endpoint       string `key:"monitoringEndpoint" default:"monitoring.googleapis.com:443" help:"Another address for Cloud Monitoring's gRPC API."`
+	ServerIdentity bool   `key:"serverIdentity,admin" help:"Log in with the server's application default credentials, such as GKE workload identity. The project is 'CLOUDSDK_CORE_PROJECT', or else theirs."`
 	gcpauth.Google
 	scalers.TLS
 }

@@ -17,16 +17,16 @@ const (
 )
 
 type config struct {
-	Queue       string        `key:"queueName,required"`
-	Mode        string        `key:"mode" default:"QueueLength" enum:"QueueLength,MessageRate,DeliverGetRate,PublishedToDeliveredRatio,ExpectedQueueConsumptionTime"`
-	Value       float64       `key:"value" above:"0"`
-	QueueLength float64       `key:"queueLength" above:"0"`
-	Activation  float64       `key:"activationValue" default:"0" min:"0"`
-	ReadyOnly   bool          `key:"excludeUnacknowledged" default:"false"`
-	UseRegex    bool          `key:"useRegex" default:"false"`
-	Operation   string        `key:"operation" default:"sum" enum:"sum,avg,max"`
-	PageSize    int           `key:"pageSize" default:"100" min:"1"`
-	Timeout     time.Duration `key:"timeout" default:"4s" above:"0" max:"1m"`
+	Queue       string        `key:"queueName,required" help:"A name, or a pattern with 'useRegex'."`
+	Mode        string        `key:"mode" default:"QueueLength" enum:"QueueLength,MessageRate,DeliverGetRate,PublishedToDeliveredRatio,ExpectedQueueConsumptionTime" help:"What to scale on. All but 'QueueLength' need HTTP."`
+	Value       float64       `key:"value" above:"0" implied:"20" help:"The target for one replica. Modes other than 'QueueLength' require it."`
+	QueueLength float64       `key:"queueLength" above:"0" help:"The older name of 'value', for 'QueueLength'."`
+	Activation  float64       `key:"activationValue" default:"0" min:"0" help:"The workload wakes above this."`
+	ReadyOnly   bool          `key:"excludeUnacknowledged" default:"false" help:"Count only ready messages."`
+	UseRegex    bool          `key:"useRegex" default:"false" help:"Match 'queueName' as the broker does: anywhere in the name, in any case. HTTP only. At most 10,000 matches."`
+	Operation   string        `key:"operation" default:"sum" enum:"sum,avg,max" help:"How the matches combine."`
+	PageSize    int           `key:"pageSize" default:"100" min:"1" help:"Names in one request, for a pattern that only the broker can match, such as one with lookahead. Every page is read."`
+	Timeout     time.Duration `key:"timeout" default:"4s" above:"0" max:"1m" help:"The limit on one read, up to '1m'."`
 }
 
 // A source is one queue, or the queues that match a pattern.

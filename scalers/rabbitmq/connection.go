@@ -15,21 +15,21 @@ import (
 )
 
 type connection struct {
-	Host       scalers.Secret `key:"host,required" example:"https://broker.invalid|http://broker.invalid|amqps://broker.invalid|amqp://broker.invalid"`
-	Protocol   string         `key:"protocol" default:"auto" enum:"auto,amqp,http"`
-	Vhost      string         `key:"vhostName"`
-	AMQPHost   scalers.Secret `key:"amqpHost" example:"amqps://broker.invalid|amqp://broker.invalid"`
-	Management scalers.Secret `key:"managementHost" example:"none|https://broker.invalid|http://broker.invalid"`
-	User       string         `key:"username"`
-	Password   scalers.Secret `key:"password"`
+	Host       scalers.Secret `key:"host,required" example:"https://broker.invalid|http://broker.invalid|amqps://broker.invalid|amqp://broker.invalid" help:"An 'http', 'https', 'amqp' or 'amqps' URL. It ends with the virtual host, which is '/' if absent. An AMQP URL's 'auth_mechanism' and 'server_name_indication' apply; its file parameters are refused."`
+	Protocol   string         `key:"protocol" default:"auto" enum:"auto,amqp,http" help:"It must agree with 'host'."`
+	Vhost      string         `key:"vhostName" help:"Replaces the URL's virtual host."`
+	AMQPHost   scalers.Secret `key:"amqpHost" example:"amqps://broker.invalid|amqp://broker.invalid" help:"An AMQP URL beside an HTTP 'host', to see a quorum queue's first message at once. It shares the virtual host and TLS keys, and the login unless it has its own."`
+	Management scalers.Secret `key:"managementHost" example:"none|https://broker.invalid|http://broker.invalid" help:"Beside an AMQP 'host': the management API's URL, or 'none' to count only ready messages. Without it, the API is looked for. A URL shares the virtual host and TLS keys, and the login unless it has its own."`
+	User       string         `key:"username" help:"Replaces the URL's login, with 'password'."`
+	Password   scalers.Secret `key:"password" help:"The password of 'username'."`
 	scalers.TLS
 
-	Modes []string `key:"authModes" alias:"authMode" enum:"basic,tls,oauth"`
+	Modes []string `key:"authModes" alias:"authMode" enum:"basic,tls,oauth" help:"The logins to use. Without it, the keys decide. OAuth needs HTTP."`
 	oauth.OAuth
 
 	azureauth.Azure
-	AzureResource  string `key:"workloadIdentityResource"`
-	ServerIdentity bool   `key:"serverIdentity,admin"`
+	AzureResource  string `key:"workloadIdentityResource" help:"The audience of an Entra ID token, for HTTP."`
+	ServerIdentity bool   `key:"serverIdentity,admin" help:"Get that token with the server's Azure workload identity."`
 }
 
 // A route is where a connection's keys lead.

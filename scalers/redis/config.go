@@ -19,14 +19,14 @@ const (
 var scoreUnits = map[string]time.Duration{"seconds": time.Second, "milliseconds": time.Millisecond, "microseconds": time.Microsecond}
 
 type listConfig[C scalers.Connection] struct {
-	Name       string   `key:"listName,required"`
-	Target     float64  `key:"listLength" default:"5" above:"0"`
-	Activation float64  `key:"activationListLength" default:"0" min:"0"`
-	Format     string   `key:"queueFormat" default:"plain" enum:"plain,celery,bullmq"`
-	ScoreUnit  string   `key:"scoreUnit" enum:"seconds,milliseconds,microseconds"`
-	Prefix     string   `key:"keyPrefix"`
-	Steps      []string `key:"prioritySteps"`
-	Separator  string   `key:"prioritySeparator"`
+	Name       string   `key:"listName,required" help:"The key, or with 'queueFormat' the queue's name."`
+	Target     float64  `key:"listLength" default:"5" above:"0" help:"The backlog for one replica."`
+	Activation float64  `key:"activationListLength" default:"0" min:"0" help:"The backlog above which the workload wakes."`
+	Format     string   `key:"queueFormat" default:"plain" enum:"plain,celery,bullmq" help:"Who lays out the queue's keys."`
+	ScoreUnit  string   `key:"scoreUnit" enum:"seconds,milliseconds,microseconds" help:"Says that a sorted set's scores are Unix times, of which only those up to now count."`
+	Prefix     string   `key:"keyPrefix" help:"Celery's 'global_keyprefix', or BullMQ's 'prefix' in place of 'bull'."`
+	Steps      []string `key:"prioritySteps" help:"Celery's 'priority_steps', in place of '0,3,6,9'."`
+	Separator  string   `key:"prioritySeparator" help:"Celery's 'sep', in place of the bytes 0x06 0x16."`
 }
 
 // Trigger implements scalers.Config.
@@ -81,12 +81,12 @@ func parseSteps(items []string) ([]int, error) {
 
 // streamConfig has three names for one target. Zero stands for an absent key.
 type streamConfig[C scalers.Connection] struct {
-	Stream     string  `key:"stream,required"`
-	Group      string  `key:"consumerGroup"`
-	Lag        float64 `key:"lagCount" above:"0"`
-	Pending    float64 `key:"pendingEntriesCount" above:"0"`
-	Length     float64 `key:"streamLength" above:"0"`
-	Activation float64 `key:"activationLagCount" default:"0" min:"0"`
+	Stream     string  `key:"stream,required" help:"The key."`
+	Group      string  `key:"consumerGroup" help:"The group whose work counts."`
+	Lag        float64 `key:"lagCount" above:"0" help:"The backlog for one replica. Needs 'consumerGroup'."`
+	Pending    float64 `key:"pendingEntriesCount" above:"0" help:"The same, where 'lagCount' is not set. Needs 'consumerGroup'."`
+	Length     float64 `key:"streamLength" above:"0" implied:"5" help:"The same, where neither of those is set."`
+	Activation float64 `key:"activationLagCount" default:"0" min:"0" help:"The backlog above which the workload wakes."`
 }
 
 // Trigger implements scalers.Config.

@@ -16,12 +16,12 @@ const maxAddresses = 256
 
 // connection is the keys that all six types take.
 type connection struct {
-	Addresses []string       `key:"address" alias:"addresses" example:"broker.invalid:6379"`
-	Hosts     []string       `key:"host" alias:"hosts"`
-	Ports     []string       `key:"port" alias:"ports"`
-	Username  string         `key:"username"`
-	Password  scalers.Secret `key:"password"`
-	Database  int            `key:"databaseIndex,open" default:"0" min:"0"`
+	Addresses []string       `key:"address" alias:"addresses" example:"broker.invalid:6379" help:"A list of 'host:port': cluster nodes, or sentinels. One server uses the first."`
+	Hosts     []string       `key:"host" alias:"hosts" help:"A list of hosts, added to the addresses."`
+	Ports     []string       `key:"port" alias:"ports" help:"A port for each of those hosts."`
+	Username  string         `key:"username" help:"The login for data nodes."`
+	Password  scalers.Secret `key:"password" help:"Its password."`
+	Database  int            `key:"databaseIndex,open" default:"0" min:"0" help:"The database. A cluster has only 0."`
 	scalers.TLS
 }
 
@@ -105,9 +105,9 @@ func (c clusterConnection) Connect(context.Context, *slog.Logger) (scalers.Clien
 
 type sentinelConnection struct {
 	connection
-	Master           string         `key:"sentinelMaster,required"`
-	SentinelUsername string         `key:"sentinelUsername"`
-	SentinelPassword scalers.Secret `key:"sentinelPassword"`
+	Master           string         `key:"sentinelMaster,required" help:"The master's name. Sentinel types only."`
+	SentinelUsername string         `key:"sentinelUsername" help:"The login for sentinels. Sentinel types only."`
+	SentinelPassword scalers.Secret `key:"sentinelPassword" help:"Its password. Sentinel types only."`
 }
 
 // Validate implements scalers.Validator.

@@ -19,13 +19,13 @@ var (
 )
 
 type config struct {
-	Queue        string  `key:"queueName"`
-	Topic        string  `key:"topicName"`
-	Subscription string  `key:"subscriptionName"`
-	Target       float64 `key:"messageCount" default:"5" above:"0"`
-	Activation   float64 `key:"activationMessageCount" default:"0" min:"0"`
-	UseRegex     bool    `key:"useRegex" default:"false"`
-	Operation    string  `key:"operation" default:"sum" enum:"sum,avg,max"`
+	Queue        string  `key:"queueName" help:"The queue. Give this, or 'topicName' and 'subscriptionName'."`
+	Topic        string  `key:"topicName" help:"The topic."`
+	Subscription string  `key:"subscriptionName" help:"The topic's subscription. Those that JMS makes are called 'name$client$D'."`
+	Target       float64 `key:"messageCount" default:"5" above:"0" help:"Messages for each replica."`
+	Activation   float64 `key:"activationMessageCount" default:"0" min:"0" help:"The workload wakes above this many."`
+	UseRegex     bool    `key:"useRegex" default:"false" help:"'queueName' or 'subscriptionName' is a Go regular expression for whole names. Case matters."`
+	Operation    string  `key:"operation" default:"sum" enum:"sum,avg,max" help:"How the matches combine."`
 }
 
 // A source is a selection, and the state that lasts from read to read.

@@ -33,10 +33,10 @@ var (
 )
 
 type connection struct {
-	ConnectionString scalers.Secret `key:"connection"`
-	Namespace        string         `key:"namespace"`
-	EndpointSuffix   string         `key:"endpointSuffix"`
-	ServerIdentity   bool           `key:"serverIdentity,admin"`
+	ConnectionString scalers.Secret `key:"connection" help:"A connection string with a key or a shared access signature."`
+	Namespace        string         `key:"namespace" help:"The namespace's name, or its whole host name."`
+	EndpointSuffix   string         `key:"endpointSuffix" help:"What follows 'namespace' in the host name, in place of the cloud's own. 'cloud: Private' needs it."`
+	ServerIdentity   bool           `key:"serverIdentity,admin" help:"Log in with the server's Azure workload identity."`
 	azureauth.Azure
 	scalers.TLS
 }

@@ -8,16 +8,16 @@ import (
 )
 
 type config struct {
-	VPN   string `key:"messageVpn,required"`
-	Queue string `key:"queueName,required"`
+	VPN   string `key:"messageVpn,required" help:"The Message VPN."`
+	Queue string `key:"queueName,required" help:"Its queue."`
 
-	CountTarget float64 `key:"messageCountTarget" min:"0"`
-	SpoolTarget float64 `key:"messageSpoolUsageTarget" min:"0"`
-	RateTarget  float64 `key:"messageReceiveRateTarget" min:"0"`
+	CountTarget float64 `key:"messageCountTarget" min:"0" help:"Messages for each replica."`
+	SpoolTarget float64 `key:"messageSpoolUsageTarget" min:"0" help:"MiB of spool for each replica."`
+	RateTarget  float64 `key:"messageReceiveRateTarget" min:"0" help:"Arriving messages a second for each replica, averaged over a minute."`
 
-	CountActivation float64 `key:"activationMessageCountTarget" default:"0" min:"0"`
-	SpoolActivation float64 `key:"activationMessageSpoolUsageTarget" default:"0" min:"0"`
-	RateActivation  float64 `key:"activationMessageReceiveRateTarget" default:"0" min:"0"`
+	CountActivation float64 `key:"activationMessageCountTarget" default:"0" min:"0" help:"The workload wakes above this count, if that has a target."`
+	SpoolActivation float64 `key:"activationMessageSpoolUsageTarget" default:"0" min:"0" help:"The workload wakes above this spool usage, if that has a target."`
+	RateActivation  float64 `key:"activationMessageReceiveRateTarget" default:"0" min:"0" help:"The workload wakes above this rate, if that has a target."`
 }
 
 // A queue is the Source. All of a trigger's targets are read from one sample of it.

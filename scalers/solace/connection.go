@@ -16,9 +16,9 @@ import (
 const mostBrokers = 8
 
 type connection struct {
-	URLs     []string       `key:"solaceSempBaseURL,required" example:"https://broker.invalid|http://broker.invalid"`
-	Username string         `key:"username,required"`
-	Password scalers.Secret `key:"password,required"`
+	URLs     []string       `key:"solaceSempBaseURL,required" example:"https://broker.invalid|http://broker.invalid" help:"The management URLs of up to 8 brokers that can serve the Message VPN, such as a primary and its standby."`
+	Username string         `key:"username,required" help:"A management login."`
+	Password scalers.Secret `key:"password,required" help:"Its password."`
 	scalers.TLS
 }
 

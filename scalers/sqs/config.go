@@ -15,11 +15,11 @@ var (
 )
 
 type config struct {
-	QueueURL   string  `key:"queueURL,required"`
-	Target     float64 `key:"queueLength" default:"5" above:"0"`
-	Activation float64 `key:"activationQueueLength" default:"0" min:"0"`
-	InFlight   bool    `key:"scaleOnInFlight" default:"true"`
-	Delayed    bool    `key:"scaleOnDelayed" default:"false"`
+	QueueURL   string  `key:"queueURL,required" help:"The queue's URL, or its name."`
+	Target     float64 `key:"queueLength" default:"5" above:"0" help:"Messages for each replica."`
+	Activation float64 `key:"activationQueueLength" default:"0" min:"0" help:"The workload wakes above this many."`
+	InFlight   bool    `key:"scaleOnInFlight" default:"true" help:"Count messages that were received and not yet deleted."`
+	Delayed    bool    `key:"scaleOnDelayed" default:"false" help:"Count messages whose delay has not passed."`
 }
 
 // A queue is the Source: which queue, and which of its messages count.

@@ -20,9 +20,9 @@ import (
 const maxReply = 64 << 10
 
 type connection struct {
-	Region         string `key:"awsRegion,required,open" example:"us-east-1"`
-	Endpoint       string `key:"awsEndpoint" example:"https://broker.invalid|http://broker.invalid"`
-	ServerIdentity bool   `key:"serverIdentity,admin"`
+	Region         string `key:"awsRegion,required,open" example:"us-east-1" help:"The queue's region. A trigger may add it to a named connection that has none."`
+	Endpoint       string `key:"awsEndpoint" example:"https://broker.invalid|http://broker.invalid" help:"Another URL for SQS, such as a VPC endpoint or an emulator."`
+	ServerIdentity bool   `key:"serverIdentity,admin" help:"Log in as the server: IRSA, EKS Pod Identity, or whatever else the SDK's default chain finds."`
 	awsauth.AWS
 	scalers.TLS
 }

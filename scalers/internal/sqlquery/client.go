@@ -153,7 +153,16 @@ func (c *client) run(conn *connection, jobs []*job, l lane) {
 			}
 		})()
 	}
+	// A reply that is overdue may mean that every socket is dead, as after a firewall has lost its
+	// table. Each idle one would cost another read its whole time, so they go before that is sure.
+	overdue := time.AfterFunc(max(allowed-silenceTimeout+2*(conn.RoundTrip()+deadlineMargin), silenceTimeout), func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.discardIdle()
+		c.dispatch()
+	})
 	results, err := conn.run(ctx, queries)
+	overdue.Stop()
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -172,7 +181,7 @@ func (c *client) run(conn *connection, jobs []*job, l lane) {
 		c.release(conn)
 	} else if c.discard(conn); errors.Is(ctx.Err(), context.DeadlineExceeded) && len(results) < len(jobs) {
 		jobs[len(results)].source.record(Result{Stopped: true}, allowed)
-		c.discardIdle() // each would take as long to show that the server is gone
+		c.discardIdle()
 	}
 	c.dispatch()
 }

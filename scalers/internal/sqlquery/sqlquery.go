@@ -12,13 +12,13 @@ import (
 
 // Keys are the keys that both SQL scalers take, to embed in a Config.
 type Keys struct {
-	Query   string        `key:"query,required" example:"SELECT 1"`
-	Timeout time.Duration `key:"timeout" default:"4s" min:"500ms" max:"1m"`
+	Query   string        `key:"query,required" example:"SELECT 1" help:"One 'SELECT', 'WITH', 'VALUES' or 'TABLE' statement that returns one number."`
+	Timeout time.Duration `key:"timeout" default:"4s" min:"500ms" max:"1m" help:"The limit on one read, from '500ms' to '1m'."`
 }
 
 // Pool is the key that sizes the pool, to embed in a Connection.
 type Pool struct {
-	MaxConnections int `key:"maxConnections" default:"16" min:"1" max:"256"`
+	MaxConnections int `key:"maxConnections" default:"16" min:"1" max:"256" help:"The most connections that one replica of this server opens, from 1 to 256."`
 }
 
 // Validate implements scalers.Validator. It admits only queries, as other

@@ -24,8 +24,8 @@ func Scalers() []scalers.Scaler {
 type Connection struct {
 	kafka.Connection
 	awsauth.AWS
-	Region         string `key:"awsRegion" example:"us-east-1"`
-	ServerIdentity bool   `key:"serverIdentity,admin"`
+	Region         string `key:"awsRegion" example:"us-east-1" help:"The MSK cluster's region."`
+	ServerIdentity bool   `key:"serverIdentity,admin" help:"Log in to MSK with the server's own AWS identity."`
 }
 
 // Validate implements scalers.Validator.

@@ -34,14 +34,14 @@ var regionName = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
 // AWS is the keys of an AWS login, to embed in a Connection. The Connection
 // declares awsRegion and the admin key serverIdentity itself, and passes them in.
 type AWS struct {
-	AccessKeyID     string         `key:"awsAccessKeyID" alias:"awsAccessKeyId"`
-	SecretAccessKey scalers.Secret `key:"awsSecretAccessKey"`
-	SessionToken    scalers.Secret `key:"awsSessionToken"`
+	AccessKeyID     string         `key:"awsAccessKeyID" alias:"awsAccessKeyId" help:"The id of the trigger's own AWS access key."`
+	SecretAccessKey scalers.Secret `key:"awsSecretAccessKey" help:"That key's secret."`
+	SessionToken    scalers.Secret `key:"awsSessionToken" help:"The token of a temporary key."`
 	// RoleARN is assumed with the keys above, or with the server's identity.
-	RoleARN       string `key:"awsRoleArn" example:"arn:aws:iam::123456789012:role/stand-in"`
-	ExternalID    string `key:"awsExternalID"`
-	STSEndpoint   string `key:"awsStsEndpoint,admin"`
-	IdentityOwner string `key:"identityOwner" default:"pod" enum:"pod,operator"`
+	RoleARN       string `key:"awsRoleArn" example:"arn:aws:iam::123456789012:role/stand-in" help:"A role to assume with that key, or with the server's identity. Under EKS Pod Identity, the login and the role's trust policy also need 'sts:TagSession'."`
+	ExternalID    string `key:"awsExternalID" help:"The external id that the role asks for."`
+	STSEndpoint   string `key:"awsStsEndpoint,admin" help:"Another URL for assuming 'awsRoleArn'."`
+	IdentityOwner string `key:"identityOwner" default:"pod" enum:"pod,operator" help:"'operator' is accepted only with 'serverIdentity'."`
 }
 
 // Given reports whether any key asks for an AWS login.

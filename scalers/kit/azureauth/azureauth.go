@@ -35,12 +35,12 @@ var (
 // the admin key serverIdentity itself, and passes it in.
 type Azure struct {
 	// With serverIdentity, the two ids replace those in the server's environment.
-	AzureTenantID     string         `key:"azureTenantID"`
-	AzureClientID     string         `key:"azureClientID"`
-	AzureClientSecret scalers.Secret `key:"azureClientSecret"`
-	Cloud             Cloud          `key:"cloud" default:"AzurePublicCloud"`
+	AzureTenantID     string         `key:"azureTenantID" help:"The directory of an Entra ID login."`
+	AzureClientID     string         `key:"azureClientID" help:"The id of the trigger's own service principal. With 'serverIdentity', another identity that trusts the server's service account."`
+	AzureClientSecret scalers.Secret `key:"azureClientSecret" help:"The service principal's secret."`
+	Cloud             Cloud          `key:"cloud" default:"AzurePublicCloud" help:"Or 'AzureUSGovernmentCloud', 'AzureChinaCloud' or 'Private'."`
 	// Authority is an admin's key because what it answers is sent on as a token.
-	Authority string `key:"activeDirectoryEndpoint,admin"`
+	Authority string `key:"activeDirectoryEndpoint,admin" help:"Another URL for Entra ID."`
 }
 
 // Given reports whether any key asks for an Entra ID login.

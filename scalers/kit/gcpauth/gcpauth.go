@@ -26,7 +26,7 @@ const MonitoringRead = "https://www.googleapis.com/auth/monitoring.read"
 // Connection declares the admin key serverIdentity itself, and passes it in.
 type Google struct {
 	// ServiceAccountKey is the text of a service account's JSON key.
-	ServiceAccountKey      scalers.Secret `key:"credentials" alias:"GoogleApplicationCredentials"`
+	ServiceAccountKey      scalers.Secret `key:"credentials" alias:"GoogleApplicationCredentials" help:"The text of a Google service account's JSON key."`
 	CredentialsFromEnvFile struct{}       `key:"credentialsFromEnvFile" refuse:"the file is in the workload's pod, not ours; pass its text with credentialsFromEnv or a TriggerAuthentication"`
 }
 

@@ -23,12 +23,12 @@ const assumedLife = 10 * time.Minute
 
 // OAuth is the keys of a client-credentials login, to embed in a Connection.
 type OAuth struct {
-	TokenURI     string         `key:"oauthTokenURI" example:"https://login.invalid"`
-	ClientID     string         `key:"clientID"`
-	ClientSecret scalers.Secret `key:"clientSecret"`
-	Scopes       []string       `key:"scopes" alias:"scope"`
+	TokenURI     string         `key:"oauthTokenURI" example:"https://login.invalid" help:"The token service's URL, for an OAuth login by client credentials."`
+	ClientID     string         `key:"clientID" help:"The OAuth client's id."`
+	ClientSecret scalers.Secret `key:"clientSecret" help:"The OAuth client's secret."`
+	Scopes       []string       `key:"scopes" alias:"scope" help:"The scopes to ask for."`
 	// EndpointParams is written as a URL's query, and may hold an assertion.
-	EndpointParams scalers.Secret `key:"endpointParams"`
+	EndpointParams scalers.Secret `key:"endpointParams" help:"Further parameters for the token service, written 'a=1&b=2'."`
 }
 
 // Given reports whether any key asks for an OAuth login.

@@ -21,22 +21,22 @@ import (
 
 // SASL is the keys of a login.
 type SASL struct {
-	Mechanism string         `key:"sasl" enum:"none,plaintext,scram_sha256,scram_sha512,oauthbearer,gssapi"`
-	Username  string         `key:"username"`
-	Password  scalers.Secret `key:"password"`
+	Mechanism string         `key:"sasl" enum:"none,plaintext,scram_sha256,scram_sha512,oauthbearer,gssapi" help:"The kind of login."`
+	Username  string         `key:"username" help:"The login's name, or for OAuth the client's id."`
+	Password  scalers.Secret `key:"password" help:"The login's password, or for OAuth the client's secret."`
 
-	TokenProvider string            `key:"saslTokenProvider" default:"bearer" enum:"bearer,aws_msk_iam"`
-	TokenEndpoint string            `key:"oauthTokenEndpointUri" example:"https://login.invalid"`
-	Scopes        []string          `key:"scopes"`
-	Extensions    map[string]string `key:"oauthExtensions"`
+	TokenProvider string            `key:"saslTokenProvider" default:"bearer" enum:"bearer,aws_msk_iam" help:"For 'oauthbearer': 'bearer' uses the client credentials grant, and 'aws_msk_iam' signs with AWS credentials."`
+	TokenEndpoint string            `key:"oauthTokenEndpointUri" example:"https://login.invalid" help:"The OAuth token endpoint's URL."`
+	Scopes        []string          `key:"scopes" help:"The OAuth scopes to ask for."`
+	Extensions    map[string]string `key:"oauthExtensions" help:"Pairs of 'name=value' that go to the broker with the token."`
 
 	// The Kerberos library reads files, and dials whatever KDC they name.
-	Realm              string `key:"realm"`
-	ServiceName        string `key:"kerberosServiceName" default:"kafka"`
-	DisableFAST        bool   `key:"kerberosDisableFAST"`
-	KerberosConfigPath string `key:"kerberosConfigPath,admin"`
-	KeytabPath         string `key:"keytabPath,admin"`
-	CCachePath         string `key:"ccachePath,admin"`
+	Realm              string `key:"realm" help:"The Kerberos realm of 'username'."`
+	ServiceName        string `key:"kerberosServiceName" default:"kafka" help:"The first part of the brokers' principals."`
+	DisableFAST        bool   `key:"kerberosDisableFAST" help:"Turns off FAST negotiation, as Active Directory needs."`
+	KerberosConfigPath string `key:"kerberosConfigPath,admin" help:"The path of 'krb5.conf' on the server."`
+	KeytabPath         string `key:"keytabPath,admin" help:"The path of a keytab on the server."`
+	CCachePath         string `key:"ccachePath,admin" help:"The path of a ticket cache on the server."`
 
 	KerberosConfig struct{} `key:"kerberosConfig" refuse:"mount the file in the server, and give kerberosConfigPath in a named connection (connectionRef)"`
 	Keytab         struct{} `key:"keytab" refuse:"mount the file in the server, and give keytabPath in a named connection (connectionRef)"`
