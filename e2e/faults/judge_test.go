@@ -31,10 +31,13 @@ func TestJudge(t *testing.T) {
 	var other truth // always holds 3
 	other.sending.set(at(0), 3)
 	other.sent.set(at(0), 3)
-	lagging := &subject{truth: sum{{&queue, 5 * time.Second}}}
-	pattern := &subject{truth: sum{{&queue, 0}, {&other, 5 * time.Second}}}
-	plain := &subject{truth: sum{{&queue, 0}}, disturbed: []*periods{&disturbed}, unwell: []*periods{&unwell}}
+	lagging := &subject{truth: sum{{truth: &queue, lag: 5 * time.Second}}}
+	pattern := &subject{truth: sum{{truth: &queue}, {truth: &other, lag: 5 * time.Second}}}
+	plain := &subject{truth: sum{{truth: &queue}}, disturbed: []*periods{&disturbed}, unwell: []*periods{&unwell}}
 	failure := errors.New("no sample")
+	doubting := func(always bool) *subject {
+		return &subject{truth: sum{{truth: &queue, doubt: doubt{"no sample", 10 * time.Second, always}}}, disturbed: plain.disturbed}
+	}
 
 	for name, c := range map[string]struct {
 		second, took int
@@ -59,6 +62,12 @@ func TestJudge(t *testing.T) {
 		"an error that the witness saw":  {155, 0, observation{call: getMetrics, err: failure}, brokerUnwell},
 		"a slow call in a fault":         {132, 4, observation{call: getMetrics, err: failure}, violation},
 		"a slow call on a stuck machine": {169, 4, observation{call: getMetrics, value: 10}, machineStarved},
+
+		"a doubt as the queue empties": {215, 0, observation{subject: doubting(true), call: getMetrics, err: failure}, zeroDoubted},
+		"a doubt that lasts too long":  {226, 0, observation{subject: doubting(true), call: getMetrics, err: failure}, violation},
+		"a doubt of a full queue":      {145, 0, observation{subject: doubting(true), call: getMetrics, err: failure}, violation},
+		"a doubt that needs a fault":   {215, 0, observation{subject: doubting(false), call: getMetrics, err: failure}, violation},
+		"another error as it empties":  {215, 0, observation{subject: doubting(true), call: getMetrics, err: errors.ErrUnsupported}, violation},
 
 		"finished work after a crash":       {255, 0, observation{call: getMetrics, value: 10}, right},
 		"more than was ever sent":           {255, 0, observation{call: getMetrics, value: 11}, violation},
