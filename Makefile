@@ -13,7 +13,7 @@ SOAK ?= 30m
 
 export BACKLOG_SCALER_BINARY := $(CURDIR)/bin/backlog-scaler
 
-.PHONY: build test demo e2e compat bench bench-cache soak lint vet proto
+.PHONY: build test demo e2e compat bench bench-cache soak lint vet proto docs
 
 build:
 	go build -o bin/backlog-scaler ./cmd/backlog-scaler
@@ -45,12 +45,17 @@ lint: $(LINT_DIR)
 	$(LINT_DIR)/bin/buf lint
 	for module in $(MODULES); do (cd $$module && $(LINT_DIR)/bin/golangci-lint run ./...) || exit; done
 	e2e/redis/lint.sh
+	examples/rq/lint.sh
 
 vet:
 	for module in $(MODULES); do (cd $$module && go vet ./...) || exit; done
 
 proto: $(LINT_DIR)
 	$(LINT_DIR)/bin/buf generate
+
+# docs rewrites the key tables from the code.
+docs:
+	go test ./cmd/backlog-scaler -run TestKeyTablesAreCurrent -update
 
 $(LINT_DIR):
 	@command -v micromamba >/dev/null || { echo 'micromamba is missing: it installs golangci-lint and buf' >&2; exit 1; }

@@ -70,7 +70,7 @@ func (a Access) open(list []scalers.Scaler, log *slog.Logger, metrics prometheus
 			return access, nil, err
 		}
 	}
-	metrics.MustRegister(configValid(store), pluginsUp{listed})
+	metrics.MustRegister(configValid(store), listed)
 
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
@@ -113,16 +113,4 @@ func configValid(store *connections.Store) prometheus.Collector {
 		}
 		return 1
 	})
-}
-
-type pluginsUp struct{ *plugins.Set }
-
-var pluginUp = prometheus.NewDesc("backlog_scaler_plugin_up", "1 if the plugin described itself when it was last asked.", []string{"scaler_type"}, nil)
-
-func (pluginsUp) Describe(out chan<- *prometheus.Desc) { out <- pluginUp }
-
-func (p pluginsUp) Collect(out chan<- prometheus.Metric) {
-	for scalerType, up := range p.Up() {
-		out <- prometheus.MustNewConstMetric(pluginUp, prometheus.GaugeValue, map[bool]float64{true: 1}[up], scalerType)
-	}
 }

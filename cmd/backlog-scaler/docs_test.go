@@ -15,7 +15,6 @@ var (
 	checkout  = os.DirFS("../..")
 	yamlBlock = regexp.MustCompile("(?s)```yaml\n(.*?)```")
 	diffBlock = regexp.MustCompile("(?s)```diff\n(.*?)```")
-	codeSpan  = regexp.MustCompile("`([^`]+)`")
 	localLink = regexp.MustCompile(`\]\(([^):#]+)(#[^)]*)?\)`)
 )
 

@@ -57,6 +57,14 @@ connections: {}
 #      username: scaler
 #      password: {file: /etc/backlog-scaler/secrets/kafka-login/password}
 
+# Plugins, as in the config file. With sidecar, which is a container, the chart
+# also runs the plugin in the server's pods.
+plugins: []
+#  - scalerType: rq
+#    address: 127.0.0.1:9400
+#    sidecar:
+#      image: registry.example.com/rq-plugin:1
+
 # Secrets of the release's namespace to mount at /etc/backlog-scaler/secrets/NAME.
 connectionSecrets: []
 

@@ -3,10 +3,12 @@ package admin
 import (
 	"context"
 	"crypto/tls"
+	"encoding/base64"
 	"fmt"
 	"log/slog"
 	"net/http"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -186,6 +188,7 @@ func TestChartRefusesValuesThatCannotWork(t *testing.T) {
 		"serviceMonitor.enabled=true": "needs networkPolicy.metricsFrom",
 		"resources.limits.memory=1GB": "not a quantity",
 		"replicaCount=3":              "replicaCount",
+		"plugins[0].scalerType=rq":    "address",
 		"connections.c.keys.a=b":      "namespaces",
 	} {
 		_, complaint, err := render(t, set)
@@ -198,4 +201,17 @@ func TestChartRendersAServiceMonitor(t *testing.T) {
 	manifests, complaint, err := render(t, "serviceMonitor.enabled=true,serviceMonitor.labels.release=prometheus,networkPolicy.enabled=false")
 	require.NoError(t, err, complaint)
 	assert.Regexp(t, `(?s)kind: ServiceMonitor.*\n    release: prometheus\n.*port: metrics`, manifests)
+}
+
+func TestChartAddsAPluginAsASidecar(t *testing.T) {
+	manifests, complaint, err := render(t, "plugins[0].scalerType=My_RQ,plugins[0].address=127.0.0.1:9400,plugins[0].sidecar.image=rq:1,"+
+		"plugins[1].scalerType=far,plugins[1].address=far.invalid:9400,plugins[1].allowPlaintext=true")
+	require.NoError(t, err, complaint)
+	assert.Regexp(t, `(?s)- image: rq:1\n +name: plugin-my-rq\n.*readOnlyRootFilesystem: true.*name: no-token`, manifests)
+	assert.Contains(t, manifests, "publishNotReadyAddresses: true")
+
+	config, err := base64.StdEncoding.DecodeString(regexp.MustCompile(`config.yaml: (\S+)`).FindStringSubmatch(manifests)[1])
+	require.NoError(t, err)
+	assert.Equal(t, "connections: {}\nplugins:\n- address: 127.0.0.1:9400\n  scalerType: My_RQ\n"+
+		"- address: far.invalid:9400\n  allowPlaintext: true\n  scalerType: far\n", string(config))
 }

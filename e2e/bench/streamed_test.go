@@ -22,8 +22,8 @@ type streamedFleet struct {
 }
 
 // startStreamedFleet returns once every trigger has said that it is inactive.
-func startStreamedFleet(b *testing.B, size int, metadata func(i int) map[string]string) *streamedFleet {
-	f := &streamedFleet{server: harness.Serve(b), metadata: metadata}
+func startStreamedFleet(b *testing.B, size int, metadata func(i int) map[string]string, flags ...string) *streamedFleet {
+	f := &streamedFleet{server: harness.Serve(b, flags...), metadata: metadata}
 	f.client = harness.Dial(b, f.server.Addr)
 	var ctx context.Context
 	ctx, f.cancel = context.WithCancel(b.Context())

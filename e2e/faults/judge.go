@@ -110,7 +110,7 @@ func (o observation) doubts(t term) bool {
 	if t.lasts == 0 || o.err == nil || !strings.Contains(o.err.Error(), t.words) {
 		return false
 	}
-	from := o.since.Add(-t.lasts - t.lag)
+	from := o.since.Add(-t.lasts - t.lag - sampleAge) // the zero is first read up to a sample's age late
 	least, most := t.bounds(from, o.end)
 	afterFault := slices.ContainsFunc(o.disturbed, func(p *periods) bool { return p.overlap(o.start.Add(-t.lasts), o.end) })
 	return least == 0 && (afterFault || t.always && most > 0)

@@ -47,6 +47,9 @@ func startKafka(t *testing.T) *broker {
 		client := kafka.Client(t, kgo.RecordPartitioner(kgo.ManualPartitioner()))
 		return &topic{name: name, producer: client, admin: kadm.NewClient(client), witness: kadm.NewClient(kafka.Client(t))}
 	}})
+	for _, q := range b.queues {
+		q.truth.failingOver = &b.disturbed
+	}
 	b.setPassword = func(t *testing.T, password string) {
 		harness.Eventually(t, "a new password", func() error {
 			altered, err := kafka.Admin.AlterUserSCRAMs(t.Context(), nil, []kadm.UpsertSCRAM{

@@ -16,6 +16,8 @@ type truth struct {
 	missing periods
 	// redelivering is when a crash may have brought finished work back.
 	redelivering periods
+	// failingOver, if set, is when the last of the finished work may not show yet.
+	failingOver *periods
 	// stalled is when the queue may not have run. A figure that lags is not renewed then.
 	stalled periods
 }
@@ -25,6 +27,9 @@ func (t *truth) bounds(from, to time.Time) (least, most int) {
 	least, most = max(0, t.sent.at(from)-t.finishing.at(to)), t.sending.at(to)
 	if t.redelivering.overlap(from, to) {
 		return least, most
+	}
+	if t.failingOver != nil && t.failingOver.overlap(from, to) {
+		return least, most - t.finished.back(from, 1)
 	}
 	return least, most - t.finished.at(from)
 }
@@ -75,11 +80,14 @@ func (c *total) set(at time.Time, value int) {
 	c.times, c.values = append(c.times, at), append(c.values, value)
 }
 
-func (c *total) at(moment time.Time) int {
+func (c *total) at(moment time.Time) int { return c.back(moment, 0) }
+
+// back returns the count as it was so many changes before a moment.
+func (c *total) back(moment time.Time, changes int) int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	later := sort.Search(len(c.times), func(i int) bool { return c.times[i].After(moment) })
-	if later == 0 {
+	later := sort.Search(len(c.times), func(i int) bool { return c.times[i].After(moment) }) - changes
+	if later <= 0 {
 		return 0
 	}
 	return c.values[later-1]

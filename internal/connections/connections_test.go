@@ -169,3 +169,23 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestMistakesInPluginsAreNamed(t *testing.T) {
+	for text, words := range map[string]string{
+		"{rq: {address: a}}":                                             "must be a list",
+		"[{scalerType: rq}]":                                             "plugin 1: address is missing",
+		"[{scalerType: rq, adress: 'localhost:1'}]":                      `did you mean "address"`,
+		"[{scalerType: rq, address: 'http://localhost:1'}]":              "must be HOST:PORT",
+		"[{scalerType: r q, address: 'localhost:1'}]":                    "letters, digits",
+		"[{scalerType: queue, address: 'localhost:1'}]":                  "has a scaler of that type already",
+		"[{scalerType: rq, address: 'rq.invalid:1'}]":                    "beyond loopback",
+		"[{scalerType: rq, address: 'rq.invalid:1', tls: {ca: ca.crt}}]": "beyond loopback",
+		"[{scalerType: rq, address: 'localhost:1', tls: {ca: ca.crt}}]":  "no such file",
+		"[&a {scalerType: rq, address: 'localhost:1'}, *a]":              "appears twice",
+	} {
+		_, err := load(t, "plugins: "+text)
+		assert.ErrorContains(t, err, words, text)
+	}
+	_, err := load(t, "plugins: [{scalerType: a, address: 'rq.invalid:1', allowPlaintext: true}, {scalerType: b, address: 'unix:/run/b.sock'}]")
+	assert.NoError(t, err)
+}

@@ -35,7 +35,7 @@ func (c connection) Connect(context.Context, *slog.Logger) (scalers.Client, erro
 	if err := checkText(c.Keys); err != nil {
 		return nil, err
 	}
-	return &client{plugin: p.(*plugin), keys: c.Keys, waiters: map[*waiter]bool{}, unwatchable: kit.Backoff{First: kit.LongestPause}}, nil
+	return &client{plugin: p.(*plugin), keys: c.Keys, waiters: waiters{}, unwatchable: kit.Backoff{First: kit.LongestPause}}, nil
 }
 
 // checkText refuses what protobuf cannot carry, which would fail a whole batch.
@@ -53,7 +53,7 @@ type client struct {
 	keys map[string]string
 
 	mu      sync.Mutex
-	waiters map[*waiter]bool
+	waiters waiters
 	watch   *watch // nil while no stream is open
 	// unwatchable holds off Watch after one that never began.
 	unwatchable kit.Backoff
@@ -98,6 +98,7 @@ func (c *client) ReadBatch(ctx context.Context, sources []scalers.Source, delive
 func (p *plugin) read(ctx context.Context, request *pb.ReadRequest, answered []bool, deliver func(int, scalers.Sample, error)) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	p.calls.Add(1)
 	stream, err := p.api.Read(ctx, request)
 	for err == nil {
 		var reply *pb.ReadResponse

@@ -39,6 +39,7 @@ type plugin struct {
 	tried     chan struct{} // closed once described is set
 	described atomic.Pointer[description]
 	up        atomic.Bool
+	calls     atomic.Uint64
 }
 
 // A description is a scaler, or why there is none.
@@ -100,6 +101,7 @@ func (p *plugin) follow(ctx context.Context, conn *grpc.ClientConn, reserved []s
 func (p *plugin) describe(ctx context.Context, reserved []scalers.Key) error {
 	ctx, cancel := context.WithTimeout(ctx, describeTimeout)
 	defer cancel()
+	p.calls.Add(1)
 	last, next := p.described.Load(), &description{}
 	if next.reply, next.err = p.api.Describe(ctx, &pb.DescribeRequest{}); next.err != nil {
 		next.err = p.callError(next.err)

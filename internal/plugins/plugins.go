@@ -71,12 +71,3 @@ func (s *Set) Scaler(ctx context.Context, deadline time.Time, scalerType string)
 	d := p.described.Load()
 	return d.scaler, d.err
 }
-
-// Up reports, by scalerType, whether each plugin gave a good answer when it was last asked to describe itself.
-func (s *Set) Up() map[string]bool {
-	up := map[string]bool{}
-	for scalerType, p := range *s.current.Load() {
-		up[scalerType] = p.up.Load()
-	}
-	return up
-}

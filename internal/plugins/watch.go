@@ -32,6 +32,48 @@ type waiter struct {
 	lost func(error)
 }
 
+// waiters lists each waiter under anyKey, and under the name and value of each of its keys,
+// so that a busy queue's messages cost no pass over all the idle ones.
+type waiters map[[2]string]map[*waiter]bool
+
+var anyKey [2]string
+
+func (w *waiter) places() [][2]string {
+	places := [][2]string{anyKey}
+	for name, value := range w.keys {
+		places = append(places, [2]string{name, value})
+	}
+	return places
+}
+
+func (all waiters) add(w *waiter) {
+	for _, place := range w.places() {
+		if all[place] == nil {
+			all[place] = map[*waiter]bool{}
+		}
+		all[place][w] = true
+	}
+}
+
+func (all waiters) remove(w *waiter) {
+	for _, place := range w.places() {
+		if delete(all[place], w); len(all[place]) == 0 {
+			delete(all, place)
+		}
+	}
+}
+
+// candidates returns the shortest list that holds all who match.
+func (all waiters) candidates(up wakeUp) map[*waiter]bool {
+	shortest := all[anyKey]
+	for name, value := range up.keys {
+		if listed := all[[2]string{name, value}]; len(listed) < len(shortest) {
+			shortest = listed
+		}
+	}
+	return shortest
+}
+
 // A watch is the one stream that serves all idle sources of a connection. Its client's mutex guards it.
 type watch struct {
 	cancel context.CancelFunc
@@ -69,11 +111,11 @@ func (c *client) Push(from scalers.Source, wake func(), lost func(error)) (stop 
 	if slices.ContainsFunc(c.watch.recent, func(up wakeUp) bool { return up.at.UnixNano() > w.readAt.Load() && up.matches(w.source) }) {
 		go wake()
 	}
-	c.waiters[w] = true
+	c.waiters.add(w)
 	return func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if delete(c.waiters, w); len(c.waiters) == 0 && c.watch != nil {
+		if c.waiters.remove(w); len(c.waiters) == 0 && c.watch != nil {
 			c.watch.unused.Reset(linger)
 		}
 	}, nil
@@ -110,7 +152,7 @@ func (c *client) announce(w *watch, up wakeUp) (woken []*waiter) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	w.recent = append(w.recent[max(len(w.recent)-mostRecent, 0):], up)
-	for waiter := range c.waiters {
+	for waiter := range c.waiters.candidates(up) {
 		if up.matches(waiter.source) {
 			woken = append(woken, waiter)
 		}
@@ -127,7 +169,7 @@ func (c *client) abandon(w *watch) []*waiter {
 	}
 	c.endWatch()
 	defer clear(c.waiters)
-	return slices.Collect(maps.Keys(c.waiters))
+	return slices.Collect(maps.Keys(c.waiters[anyKey]))
 }
 
 func (c *client) endWatch() {
@@ -146,6 +188,7 @@ func (p *plugin) listen(ctx context.Context, connection map[string]string, annou
 	defer cancel(nil)
 	silent := time.AfterFunc(confirmWithin, func() { cancel(p.errorf("sent no first message on Watch within %v", confirmWithin)) })
 	defer silent.Stop()
+	p.calls.Add(1)
 	stream, err := p.api.Watch(ctx, &pb.WatchRequest{Connection: connection})
 	confirmed := false
 	for err == nil {

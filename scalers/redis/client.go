@@ -19,6 +19,8 @@ const (
 	batchGap = 100 * time.Millisecond
 	// maxHops is the most servers that one command is sent to.
 	maxHops = 4
+	// silentNode is how long a server may owe replies before we ask whether it still holds their keys.
+	silentNode = 1500 * time.Millisecond
 )
 
 var errNoMaster = errors.New("no master serves the key's slot")
@@ -113,7 +115,7 @@ func (c *client) route(commands []*command) map[string][]*command {
 }
 
 // send is nodes.send, and also marks the commands that must go again: those that a
-// cluster redirects, and once those whose socket turns out to be dead.
+// cluster redirects, and once those whose server or socket turns out to be dead.
 func (c *client) send(ctx context.Context, address string, commands []*command, replied func([]*command)) {
 	// Each node of a cluster has its own users, so only the one that gave the slots can refuse the login for all.
 	slots, clustered := c.topology.(*cluster)
@@ -129,13 +131,15 @@ func (c *client) send(ctx context.Context, address string, commands []*command, 
 		replied(fail(commands, err))
 		return
 	}
-	c.data.send(ctx, address, commands, func(commands []*command) {
+	attempt, stop := c.whileHolding(ctx, address, commands)
+	defer stop()
+	c.data.send(attempt, address, commands, func(commands []*command) {
 		for _, cmd := range commands {
 			cmd.hops++
 			if !answered(cmd) {
 				c.topology.doubt()
 				if cmd.hops == 1 && ctx.Err() == nil {
-					cmd.next = address
+					cmd.next = c.topology.locate(cmd.key)
 				}
 			} else if to, ok := c.redirect(cmd, address); ok && cmd.hops < maxHops {
 				cmd.next = to
@@ -147,6 +151,27 @@ func (c *client) send(ctx context.Context, address string, commands []*command, 
 		}
 		replied(commands)
 	})
+}
+
+// whileHolding returns a context that ends early if the server stays silent and another has
+// taken over some of the keys. A frozen master sends no redirection.
+func (c *client) whileHolding(ctx context.Context, address string, commands []*command) (context.Context, func()) {
+	attempt, cancel := context.WithCancel(ctx)
+	var keys []string
+	for _, cmd := range commands {
+		if cmd.hops == 0 {
+			keys = append(keys, cmd.key)
+		}
+	}
+	check := time.AfterFunc(silentNode, func() {
+		// The new map may come only after refresh has stopped waiting for it.
+		for c.topology.doubt(); attempt.Err() == nil; kit.Sleep(attempt, leastAge) {
+			if c.topology.refresh(attempt) == nil && slices.ContainsFunc(keys, func(key string) bool { return c.topology.locate(key) != address }) {
+				cancel()
+			}
+		}
+	})
+	return attempt, func() { check.Stop(); cancel() }
 }
 
 // redirect returns the server that should get cmd next, if from has named one.

@@ -220,3 +220,17 @@ func TestSentinelsAreFollowedWhileTheOldMasterStillAnswers(t *testing.T) {
 	_, err := watcher.probe(t, "redis-sentinel", keys{"sentinelMaster": "typo", "listName": "jobs"}).Read()
 	assert.ErrorContains(t, err, `no master named "typo"`)
 }
+
+func TestAReadLeavesASilentMasterWhoseSlotsHaveMoved(t *testing.T) {
+	t.Parallel()
+	old, next := startFake(t), startFake(t)
+	old.set("jobs", fakeList(1))
+	next.set("jobs", fakeList(2))
+	next.answer("CLUSTER", []any{old.slots(0, slotCount-1)})
+	p := next.probe(t, "redis-cluster", keys{"listName": "jobs"})
+	require.EqualValues(t, 1, p.MustRead().Sample.Waiting)
+
+	old.answer("", silence{})
+	next.answer("CLUSTER", []any{next.slots(0, slotCount-1)})
+	assert.EqualValues(t, 2, p.MustRead().Sample.Waiting)
+}

@@ -62,8 +62,13 @@ func (p *pool) giveBack(s *socket, lost bool) {
 		s.lastUsed = time.Now()
 		return
 	}
+	p.closeIdleSince(s.lastUsed)
+}
+
+// closeIdleSince needs p.mu.
+func (p *pool) closeIdleSince(at time.Time) {
 	p.idle = slices.DeleteFunc(p.idle, func(other *socket) bool {
-		stale := !other.lastUsed.After(s.lastUsed)
+		stale := !other.lastUsed.After(at)
 		if stale {
 			_ = other.Close() // nothing was written that could be lost
 		}
@@ -91,7 +96,7 @@ func (p *pool) exchange(ctx context.Context, requests [][]any) (outcomes []outco
 		outcomes []outcome
 		err      error
 	}
-	memory, results := new(scalers.Reply), make(chan result)
+	memory, results, began := new(scalers.Reply), make(chan result), time.Now()
 	go func() {
 		outcomes, err := s.exchange(requests, memory)
 		p.giveBack(s, err != nil && !tooLarge(err))
@@ -105,6 +110,12 @@ func (p *pool) exchange(ctx context.Context, requests [][]any) (outcomes []outco
 	case r := <-results:
 		return r.outcomes, memory.Release, r.err
 	case <-ctx.Done():
+		// If every socket is dead, each idle one would cost another read its whole time.
+		if time.Since(began) > silentAfter/2 {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.closeIdleSince(began)
+		}
 		return nil, func() {}, ctx.Err()
 	}
 }

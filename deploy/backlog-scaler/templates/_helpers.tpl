@@ -40,3 +40,7 @@ labels:
 {{- define "backlog-scaler.issuedFor" -}}
 {{- printf "generation %d of %s" (int .Values.tls.generation) (include "backlog-scaler.hosts" .) -}}
 {{- end -}}
+
+{{- define "backlog-scaler.hasSidecars" -}}
+{{- range .Values.plugins }}{{ if .sidecar }}true{{ end }}{{ end }}
+{{- end }}

@@ -6,5 +6,9 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "backlog-scaler.labels" . | nindent 4 }}
+{{- $config := dict "connections" (.Values.connections | default dict) }}
+{{- range .Values.plugins }}
+{{- $_ := set $config "plugins" (append ($config.plugins | default list) (omit . "sidecar")) }}
+{{- end }}
 data:
-  config.yaml: {{ dict "connections" (.Values.connections | default dict) | toYaml | printf "%s\n" | b64enc }}
+  config.yaml: {{ $config | toYaml | printf "%s\n" | b64enc }}

@@ -106,7 +106,22 @@ spec:
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
+        {{- range $plugin := .Values.plugins }}
+        {{- with .sidecar }}
+        {{- $safe := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) }}
+        {{- $container := dict "name" (printf "plugin-%s" (lower $plugin.scalerType | replace "_" "-")) "securityContext" $safe }}
+        {{- $container = mergeOverwrite $container (deepCopy .) }}
+        {{- /* An empty folder over the token keeps the server's rights in Kubernetes from the plugin. */}}
+        {{- $noToken := dict "name" "no-token" "mountPath" "/var/run/secrets/kubernetes.io/serviceaccount" "readOnly" true }}
+        {{- $_ := set $container "volumeMounts" (append (.volumeMounts | default list) $noToken) }}
+        {{- list $container | toYaml | nindent 8 }}
+        {{- end }}
+        {{- end }}
       volumes:
+        {{- if include "backlog-scaler.hasSidecars" . }}
+        - name: no-token
+          emptyDir: {}
+        {{- end }}
         - name: config
           secret:
             secretName: {{ include "backlog-scaler.name" . }}-config

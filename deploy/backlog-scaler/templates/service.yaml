@@ -5,6 +5,10 @@ metadata:
   {{- include "backlog-scaler.metadata" . | nindent 2 }}
 spec:
   type: ClusterIP
+  {{- if include "backlog-scaler.hasSidecars" . }}
+  # A sidecar that crashes makes its pod unready, which would otherwise cut off every trigger.
+  publishNotReadyAddresses: true
+  {{- end }}
   selector:
     {{- include "backlog-scaler.selector" . | nindent 4 }}
   ports:
