@@ -112,6 +112,6 @@ func (o observation) doubts(t term) bool {
 	}
 	from := o.since.Add(-t.lasts - t.lag - sampleAge) // the zero is first read up to a sample's age late
 	least, most := t.bounds(from, o.end)
-	afterFault := slices.ContainsFunc(o.disturbed, func(p *periods) bool { return p.overlap(o.start.Add(-t.lasts), o.end) })
+	afterFault := slices.ContainsFunc(slices.Concat(o.disturbed, t.nodesDown), func(p *periods) bool { return p.overlap(o.start.Add(-t.lasts), o.end) })
 	return least == 0 && (afterFault || t.always && most > 0)
 }

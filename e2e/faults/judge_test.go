@@ -35,8 +35,10 @@ func TestJudge(t *testing.T) {
 	pattern := &subject{truth: sum{{truth: &queue}, {truth: &other, lag: 5 * time.Second}}}
 	plain := &subject{truth: sum{{truth: &queue}}, disturbed: []*periods{&disturbed}, unwell: []*periods{&unwell}}
 	failure := errors.New("no sample")
+	var nodeDown periods
+	nodeDown.add(at(240), at(243))
 	doubting := func(always bool) *subject {
-		return &subject{truth: sum{{truth: &queue, doubt: doubt{"no sample", 10 * time.Second, always}}}, disturbed: plain.disturbed}
+		return &subject{truth: sum{{truth: &queue, doubt: doubt{"no sample", 10 * time.Second, always, []*periods{&nodeDown}}}}, disturbed: plain.disturbed}
 	}
 
 	for name, c := range map[string]struct {
@@ -64,9 +66,10 @@ func TestJudge(t *testing.T) {
 		"a slow call on a stuck machine": {169, 4, observation{call: getMetrics, value: 10}, machineStarved},
 
 		"a doubt as the queue empties": {215, 0, observation{subject: doubting(true), call: getMetrics, err: failure}, zeroDoubted},
-		"a doubt that lasts too long":  {226, 0, observation{subject: doubting(true), call: getMetrics, err: failure}, violation},
+		"a doubt that lasts too long":  {231, 0, observation{subject: doubting(true), call: getMetrics, err: failure}, violation},
 		"a doubt of a full queue":      {145, 0, observation{subject: doubting(true), call: getMetrics, err: failure}, violation},
 		"a doubt that needs a fault":   {215, 0, observation{subject: doubting(false), call: getMetrics, err: failure}, violation},
+		"a doubt with a node down":     {242, 0, observation{subject: doubting(false), call: getMetrics, err: failure}, zeroDoubted},
 		"another error as it empties":  {215, 0, observation{subject: doubting(true), call: getMetrics, err: errors.ErrUnsupported}, violation},
 
 		"finished work after a crash":       {255, 0, observation{call: getMetrics, value: 10}, right},

@@ -2,6 +2,7 @@ package faults
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"sync"
@@ -83,10 +84,10 @@ func startRabbitMQ(t *testing.T) *broker {
 func (c *rabbitCluster) addRoutes(t *testing.T, down map[*rabbitmq.Broker]*periods, loginLink *link) {
 	add := func(name, user string, keys map[string]string, targets []target, disturbed ...*periods) {
 		r := c.route(name, merged(keys, map[string]string{"username": user, "password": password}), disturbed...)
-		r.doubts = map[string]doubt{amqp.QueueTypeQuorum: {"while it elects a leader", 10 * time.Second, true}}
+		r.doubts = map[string]doubt{amqp.QueueTypeQuorum: {words: "while it elects a leader", lasts: 10 * time.Second, always: true}}
 		if r.targets = targets; keys["managementHost"] != "none" {
 			r.lags = map[string]time.Duration{amqp.QueueTypeQuorum: quorumTick}
-			r.doubts[amqp.QueueTypeQuorum] = doubt{"have not settled", 15 * time.Second, false}
+			r.doubts[amqp.QueueTypeQuorum] = doubt{words: "have not settled", lasts: 15 * time.Second, nodesDown: slices.Collect(maps.Values(down))}
 		}
 	}
 	overHTTP := func(addr string) map[string]string { return map[string]string{"host": "http://" + addr + "/" + vhost} }

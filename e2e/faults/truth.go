@@ -49,6 +49,8 @@ type doubt struct {
 	lasts time.Duration
 	// always says that it follows each emptying of the queue, and not only a fault.
 	always bool
+	// nodesDown are faults that may cause it, though the trigger does not need those nodes.
+	nodesDown []*periods
 }
 
 // A sum is the queues that one trigger counts.

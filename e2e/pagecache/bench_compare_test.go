@@ -14,9 +14,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/backlog-scaler/backlog-scaler/e2e/harness"
-	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/kafkatest"
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 	"github.com/backlog-scaler/backlog-scaler/scalers/kafka"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/kafkatest"
 )
 
 // Gauges may describe everything and read nothing. Otherwise the scaler would fetch

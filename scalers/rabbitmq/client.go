@@ -163,7 +163,9 @@ func (c *client) list(timeout, reuse time.Duration) *kit.Request[*listing] {
 			c.size.Store(int64(len(l.queues)))
 			c.listingTook.Store(int64(time.Since(l.at)))
 		}
-		if now := time.Now(); err == nil && len(l.queues) > largeVhost || errors.Is(err, errUnread) || errors.Is(err, context.DeadlineExceeded) {
+		// A virtual host that is known to be small times out because of a node, and not of its size.
+		slow := errors.Is(err, context.DeadlineExceeded) && c.size.Load() == 0
+		if now := time.Now(); c.size.Load() > largeVhost || errors.Is(err, errUnread) || slow {
 			c.costlyAt.Store(&now)
 		}
 		return l, err

@@ -41,6 +41,33 @@ func TestALargeVirtualHostIsNotListedAgainForOneQueue(t *testing.T) {
 	assert.False(t, slices.ContainsFunc(f.taken(), func(r *http.Request) bool { return !strings.HasSuffix(r.URL.Path, "/q") }))
 }
 
+func TestASmallVirtualHostIsListedAgainAfterATimeout(t *testing.T) {
+	t.Parallel()
+	f := startFake(t)
+	f.set("q", 100, 0, ledBy("a"))
+	probe := scalertest.NewProbe(t, scaler, f.trigger("q", keys{"timeout": "1s"}))
+	probe.MustRead()
+	abandoned := make(chan struct{})
+	f.change(func() {
+		f.statistics["q"] = object{"messages_ready": 1}
+		f.intercept = func(_ http.ResponseWriter, r *http.Request) bool {
+			if asksForCounts(r) && !strings.HasSuffix(r.URL.Path, "/q") {
+				<-r.Context().Done()
+				close(abandoned)
+			}
+			return false
+		}
+	})
+	_, _ = probe.Read()
+	<-abandoned
+	f.change(func() { f.intercept = nil })
+	assert.EventuallyWithT(t, func(t *assert.CollectT) {
+		read, err := probe.Read()
+		require.NoError(t, err)
+		assert.InDelta(t, 100, read.Value, 0)
+	}, 10*time.Second, 100*time.Millisecond)
+}
+
 func TestAPatternCountsWhatTheListingLeavesOut(t *testing.T) {
 	for _, overview := range []object{{"rates_mode": "basic"}, {"disable_stats": true, "enable_queue_totals": true}} {
 		f := startFake(t)

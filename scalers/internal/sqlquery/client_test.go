@@ -36,6 +36,8 @@ type fakeDB struct {
 	// A session is dead after a restart, and silent after a vanishing.
 	restarts, vanishings atomic.Int32
 	running, stops       atomic.Int32
+	// stuckLogins is how many of the next logins get no answer.
+	stuckLogins atomic.Int32
 
 	mu                 sync.Mutex
 	logins, open, peak int
@@ -56,6 +58,9 @@ func sleep(ctx context.Context, d time.Duration) error {
 }
 
 func (db *fakeDB) login(ctx context.Context, _ Dial) (Session, error) {
+	if db.stuckLogins.Add(-1) >= 0 {
+		return nil, sleep(ctx, time.Hour)
+	}
 	if err := sleep(ctx, 7*db.roundTrip+10*time.Millisecond); err != nil {
 		return nil, err
 	}
@@ -306,6 +311,19 @@ func TestDeadConnectionsCostAtMostOnePoll(t *testing.T) {
 		db.vanishings.Add(1)
 		assert.Equal(t, []bool{false}, poll(t, c, 0, query("1ms 7")))
 		assert.Equal(t, []bool{true}, poll(t, c, 0, query("1ms 7")))
+	})
+}
+
+func TestAStuckLoginIsOvertakenAndLeavesThePoolItsSize(t *testing.T) {
+	db := &fakeDB{}
+	db.test(t, func(t *testing.T, c scalers.Client) {
+		poll(t, c, 0, query("1ms 7"))
+		db.restarts.Add(1)
+		db.stuckLogins.Store(1)
+		_, err := c.Read(t.Context(), query("1ms 7"))
+		require.ErrorContains(t, err, "waiting for a connection")
+		assert.Equal(t, []bool{true}, poll(t, c, 0, query("1ms 7")))
+		assert.NotContains(t, poll(t, c, 0, queries(4, "1s 7")...), false)
 	})
 }
 

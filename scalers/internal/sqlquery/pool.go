@@ -36,6 +36,7 @@ type pool struct {
 	roundTrip     time.Duration
 	growth        *time.Timer // while jobs wait for a connection
 	renewing      bool
+	lastLogin     time.Time // when it began
 
 	ceiling      int
 	ceilingUntil time.Time
@@ -147,11 +148,13 @@ func (c *client) growAfter(wait time.Duration) {
 		if c.growth = nil; demand > 0 {
 			c.growAfter(growthStep)
 		}
-		// With none open, the first login shows whether the others could succeed.
+		// With none open, the first login shows whether the others could succeed, unless it seems stuck.
 		if c.open > 0 {
 			for range min(demand-c.opening, total, limits.size-total) {
 				c.login(nil)
 			}
+		} else if demand > 0 && total < limits.size && time.Since(c.lastLogin) > silenceTimeout {
+			c.login(nil)
 		}
 	})
 	c.growth = timer
@@ -173,7 +176,7 @@ func (c *client) renew() {
 
 // login adds a connection, in place of old if that is not nil.
 func (c *client) login(old *connection) {
-	c.opening++
+	c.opening, c.lastLogin = c.opening+1, time.Now()
 	c.workers.Go(func() {
 		ctx, cancel := context.WithTimeout(c.ctx, scalers.LoginTimeout)
 		defer cancel()
@@ -191,7 +194,7 @@ func (c *client) login(old *connection) {
 		case others == 0, errors.Is(err, scalers.ErrLogin):
 			c.ceilingUntil = time.Time{}
 			c.failWaiting(err)
-		default:
+		case ctx.Err() == nil: // a login that got no answer says nothing of the database's limit
 			c.ceiling, c.ceilingUntil = max(others/2, min(others, smallPool)), time.Now().Add(ceilingTime)
 		}
 		if old != nil {

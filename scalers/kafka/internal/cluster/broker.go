@@ -67,7 +67,7 @@ func run[T any](ctx context.Context, b *Broker, l *brokerConn, f func(*brokerCon
 		value T
 		err   error
 	}
-	done, limit := make(chan result, 1), time.Now().Add(scalers.DefaultTimeout)
+	done, began := make(chan result, 1), time.Now()
 	work, abandon := context.WithCancel(b.cluster.life)
 	go func() {
 		defer abandon()
@@ -80,8 +80,7 @@ func run[T any](ctx context.Context, b *Broker, l *brokerConn, f func(*brokerCon
 		if r.err == nil {
 			b.conns.put(l)
 		} else {
-			// A broker that hangs up has probably done so on every connection. One that is slow has not.
-			b.conns.lose(work.Err() == nil)
+			b.conns.lose(began)
 		}
 		done <- r
 	}()
@@ -89,7 +88,7 @@ func run[T any](ctx context.Context, b *Broker, l *brokerConn, f func(*brokerCon
 	case r := <-done:
 		return r.value, r.err
 	case <-ctx.Done():
-		time.AfterFunc(time.Until(limit), abandon)
+		time.AfterFunc(scalers.DefaultTimeout-time.Since(began), abandon)
 		return none, NoAnswer(ctx)
 	}
 }

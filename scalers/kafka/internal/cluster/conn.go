@@ -35,6 +35,7 @@ type brokerConn struct {
 	roundTrip time.Duration
 	// readyAt is when the login ended. It must be repeated at renewAt, unless that is zero.
 	readyAt, renewAt time.Time
+	idleSince        time.Time
 	// The broker reads nothing from the socket before mutedUntil, because of a reply to mutedBy.
 	mutedUntil time.Time
 	mutedBy    kmsg.Key

@@ -146,13 +146,12 @@ func (p *pool) put(l *brokerConn) {
 	}()
 }
 
-// lose accounts for a connection that was taken and is now closed, and may close the idle ones too.
-func (p *pool) lose(andIdle bool) {
+// lose accounts for a connection that was taken at a time, and is now closed. What closed or
+// silenced it has probably met the others too, so those that have lain idle since then go with it.
+func (p *pool) lose(taken time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if andIdle {
-		p.closeIdleLocked()
-	}
+	p.closeIdleLocked(taken)
 	p.settleLocked(nil)
 }
 
@@ -161,6 +160,7 @@ func (p *pool) settleLocked(l *brokerConn) {
 	if l == nil {
 		p.open--
 	} else {
+		l.idleSince = time.Now()
 		p.idle = append(p.idle, l)
 	}
 	p.tidyLocked()
@@ -170,15 +170,16 @@ func (p *pool) settleLocked(l *brokerConn) {
 
 func (p *pool) tidyLocked() {
 	if p.retired && p.waiters == 0 {
-		p.closeIdleLocked()
+		p.closeIdleLocked(time.Now())
 	}
 }
 
-func (p *pool) closeIdleLocked() {
-	for _, l := range p.idle {
-		go l.close() // TLS writes as it closes, and the mutex must not wait for that
+// closeIdleLocked closes the connections that have been idle since a time, or longer.
+func (p *pool) closeIdleLocked(since time.Time) {
+	for len(p.idle) > 0 && !p.idle[0].idleSince.After(since) {
+		go p.idle[0].close() // TLS writes as it closes, and the mutex must not wait for that
+		p.idle, p.open = p.idle[1:], p.open-1
 	}
-	p.idle, p.open = nil, p.open-len(p.idle)
 }
 
 // retire keeps no connection open from now on. Requests still work.
