@@ -1,0 +1,3 @@
+plugins:
+  - scalerType: rq
+    address: 127.0.0.1:9400
