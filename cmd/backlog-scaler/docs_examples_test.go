@@ -80,6 +80,9 @@ func examples(t *testing.T) []example {
 	var all []example
 	for file, list := range files {
 		for _, metadata := range mappingsWith("scalerType", list) {
+			if file == "docs/plugins.md" { // it lists plugins, not triggers
+				continue
+			}
 			trigger := standin.Trigger{Input: scalers.Input{Metadata: map[string]string{}}}
 			for key, value := range metadata {
 				require.IsType(t, "", value, "%s: Kubernetes takes only text for %s", file, key)

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	pb "github.com/kedacore/keda/v2/pkg/scalers/externalscaler"
@@ -15,13 +16,16 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 )
 
-// start builds this program, runs it, and returns its gRPC address.
-func start(t *testing.T) string {
+func build(t *testing.T) string {
 	binary := filepath.Join(t.TempDir(), "scaler")
 	output, err := exec.Command("go", "build", "-o", binary, ".").CombinedOutput()
 	require.NoError(t, err, "%s", output)
+	return binary
+}
 
-	program := exec.Command(binary, "serve", "--listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0", "--log-format=json")
+// start runs this program's server, and returns its gRPC address.
+func start(t *testing.T) string {
+	program := exec.Command(build(t), "serve", "--listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0", "--log-format=json")
 	log, err := program.StderrPipe()
 	require.NoError(t, err)
 	require.NoError(t, program.Start())
@@ -54,4 +58,25 @@ func TestTheServerAnswersForItsOwnScalerAndTheBuiltInOnes(t *testing.T) {
 	}})
 	require.NoError(t, err)
 	assert.InDelta(t, 50, specs.GetMetricSpecs()[0].GetTargetSizeFloat(), 0)
+}
+
+func TestTheProgramHasTheCommandsForItsOwnScaler(t *testing.T) {
+	binary, queue := build(t), newFakeNSQ(t).newQueue(t)
+	queue.Add(t, 42)
+	run := func(input string, args ...string) string {
+		command := exec.Command(binary, args...)
+		command.Stdin = strings.NewReader(input)
+		output, err := command.Output()
+		require.NoError(t, err, "%s", output)
+		return string(output)
+	}
+	assert.Contains(t, run("", "keys", "nsq"), "The depth for one replica.")
+	assert.Contains(t, run("", "simulate", "../made-up-day.csv"), "drain time 60 s")
+
+	keys, err := json.Marshal(queue.Keys)
+	require.NoError(t, err)
+	builtIn := "kind: ScaledObject\nmetadata: {name: orders}\nspec:\n  triggers:\n    - type: nsq\n      metadata: " + string(keys) + "\n"
+	migrated := run(builtIn, "migrate", "-")
+	assert.Contains(t, migrated, "external-push")
+	assert.Contains(t, run(migrated, "explain", "-f", "-"), "42 waiting")
 }

@@ -22,7 +22,7 @@ func TestBackoffDoublesUntilALoginIsAccepted(t *testing.T) {
 			require.Equal(t, want*time.Second, b.Refused(scalers.ErrLogin))
 			time.Sleep(want*time.Second - 1)
 			require.ErrorIs(t, b.Err(), scalers.ErrLogin)
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 		}
 		b.Accepted()
 		assert.Equal(t, 2*time.Second, b.Refused(scalers.ErrLogin))

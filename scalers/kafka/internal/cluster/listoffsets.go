@@ -9,7 +9,10 @@ import (
 )
 
 // The times that stand for the two ends of a log.
-const Newest, Oldest = sarama.OffsetNewest, sarama.OffsetOldest
+const (
+	Newest = sarama.OffsetNewest
+	Oldest = sarama.OffsetOldest
+)
 
 // An OffsetQuery asks for partitions' offsets at a time in Unix milliseconds, or at
 // Newest or Oldest. The partitions may repeat.

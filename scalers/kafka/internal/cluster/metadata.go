@@ -29,8 +29,10 @@ const (
 	permissionLife = 5 * time.Minute
 	// maxBrokers is more than any cluster has.
 	maxBrokers = 10_000
-	// MaxPartitions is the most that one trigger may count, and so MaxTopics too.
-	MaxPartitions, MaxTopics = 100_000, 100_000
+	// MaxPartitions is the most that one trigger may count.
+	MaxPartitions = 100_000
+	// MaxTopics follows, as every topic has a partition.
+	MaxTopics = MaxPartitions
 )
 
 // TopicName matches the names that Kafka allows.
