@@ -12,8 +12,8 @@ import (
 // notifications miss, such as Kubernetes swapping a volume's symbolic link.
 const pollInterval = time.Second
 
-// A reading is the state of all files at one moment.
-type reading struct {
+// A snapshot is the state of all files at one moment.
+type snapshot struct {
 	// next is the config file as it now is, unless err is set.
 	next config
 	err  error
@@ -22,12 +22,12 @@ type reading struct {
 	inUse map[string]connection
 }
 
-// Run follows the files until ctx ends. It acts on a change once two readings
+// Run follows the files until ctx ends. It acts on a change once two snapshots
 // agree, so that it takes up neither half a file nor a new certificate with the old key.
 func (s *Store) Run(ctx context.Context) {
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
-	var previous, applied reading
+	var previous, applied snapshot
 	for {
 		select {
 		case <-ctx.Done():
@@ -43,15 +43,15 @@ func (s *Store) Run(ctx context.Context) {
 	}
 }
 
-func (r reading) equal(other reading) bool {
+func (r snapshot) equal(other snapshot) bool {
 	if (r.err == nil) != (other.err == nil) || r.err != nil && r.err.Error() != other.err.Error() {
 		return false
 	}
 	return reflect.DeepEqual(r.next, other.next) && reflect.DeepEqual(r.inUse, other.inUse)
 }
 
-func (s *Store) read() reading {
-	r := reading{inUse: map[string]connection{}}
+func (s *Store) read() snapshot {
+	r := snapshot{inUse: map[string]connection{}}
 	r.next, r.err = readConfig(s.path)
 	for name, old := range s.current.Load().connections {
 		if fresh, err := old.resolve(filepath.Dir(s.path)); err == nil {
@@ -61,7 +61,7 @@ func (s *Store) read() reading {
 	return r
 }
 
-func (s *Store) apply(r reading) {
+func (s *Store) apply(r snapshot) {
 	old := *s.current.Load()
 	err := r.err
 	if err == nil {

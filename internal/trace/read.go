@@ -30,7 +30,7 @@ type Options struct {
 func Read(ctx context.Context, file io.ReadSeeker, opts Options) (*Trace, error) {
 	size, err := file.Seek(0, io.SeekEnd)
 	seekable := err == nil
-	var best *reading
+	var best *pass
 	var numbersMatter, orderMatters bool
 	for i, numbers := range choices(opts.Decimal, "point", "comma", decimalPoint, decimalComma) {
 		// A comma between cells leaves the point for decimals.
@@ -48,7 +48,7 @@ func Read(ctx context.Context, file io.ReadSeeker, opts Options) (*Trace, error)
 			} else if best != nil {
 				return nil, errors.Join(best.err, errors.New("a pipe can be read only once, so give --decimal and --date-order"))
 			}
-			r := &reading{opts: opts, size: size, numbers: numbers, dates: dateReader{ordered: order}}
+			r := &pass{opts: opts, size: size, numbers: numbers, dates: dateReader{ordered: order}}
 			r.trace, r.err = r.read(ctx, file)
 			numbersMatter, orderMatters = numbersMatter || r.marked != "", r.dates.orderMattered
 			switch {
@@ -76,8 +76,8 @@ func choices[T any](given, firstName, secondName string, first, second T) []T {
 	return []T{first, second}
 }
 
-// A reading is one pass over a file, in one style of numbers and dates.
-type reading struct {
+// A pass reads a file once, in one style of numbers and dates.
+type pass struct {
 	opts Options
 	// size is the file's bytes, or 0 for a pipe.
 	size    int64
@@ -97,7 +97,7 @@ type reading struct {
 	err   error
 }
 
-func (r *reading) read(ctx context.Context, file io.Reader) (*Trace, error) {
+func (r *pass) read(ctx context.Context, file io.Reader) (*Trace, error) {
 	text := openText(file)
 	head, err := text.Peek(maxLineBytes)
 	if err == nil {
@@ -158,7 +158,7 @@ func isComment(cell string) bool {
 	return strings.HasPrefix(cell, "#") && cell != strings.ToUpper(cell) || cell == "#"
 }
 
-func (r *reading) number(cell string) (value float64, perSecond bool, err error) {
+func (r *pass) number(cell string) (value float64, perSecond bool, err error) {
 	if r.marked == "" && strings.ContainsAny(cell, ".,") {
 		r.marked = fmt.Sprintf("line %d: the number %.60q", r.line, cell)
 	}
@@ -166,7 +166,7 @@ func (r *reading) number(cell string) (value float64, perSecond bool, err error)
 }
 
 // time returns a cell's time in seconds, from any origin.
-func (r *reading) time(cell string) (float64, error) {
+func (r *pass) time(cell string) (float64, error) {
 	if r.unit > 0 {
 		value, _, err := r.number(cell)
 		return value * r.unit, err
@@ -175,7 +175,7 @@ func (r *reading) time(cell string) (float64, error) {
 	return float64(t.UnixMilli()) / 1000, err
 }
 
-func (r *reading) add(at float64, rec record) error {
+func (r *pass) add(at float64, rec record) error {
 	for i, cell := range rec.cells {
 		if i >= r.width && cell != "" {
 			return errors.New("there are more cells than in the header; a number with a comma needs quotes")
@@ -213,7 +213,7 @@ func (r *reading) add(at float64, rec record) error {
 	return nil
 }
 
-func (r *reading) value(cell string) (float32, error) {
+func (r *pass) value(cell string) (float32, error) {
 	if isGap(cell) {
 		return gap, nil
 	}

@@ -144,13 +144,13 @@ func (c connection) login() (login, error) {
 	delete(settings, "sslsni") // the name is always sent
 	settings["application_name"] = cmp.Or(settings["application_name"], take("fallback_application_name"), "backlog-scaler")
 
-	links, err := c.links(take("sslmode"), l.directTLS)
+	transports, err := c.transports(take("sslmode"), l.directTLS)
 	errs = append(errs, err)
 	hosts := take("host")
 	if l.connectTimeout == 0 && strings.Contains(hosts, ",") {
 		l.connectTimeout = hostTimeout
 	}
-	l.routes, err = routes(hosts, take("port"), links)
+	l.routes, err = routes(hosts, take("port"), transports)
 	errs = append(errs, err)
 	if c.usesAzure() {
 		errs = append(errs, c.Check(c.ServerIdentity))
@@ -161,8 +161,8 @@ func (c connection) login() (login, error) {
 	return l, errors.Join(errs...)
 }
 
-// routes pairs each host with its port and each kind of link.
-func routes(hostList, portList string, links []link) ([]*pgconn.FallbackConfig, error) {
+// routes pairs each host with its port and each transport.
+func routes(hostList, portList string, transports []transport) ([]*pgconn.FallbackConfig, error) {
 	hosts, ports := strings.Split(hostList, ","), strings.Split(portList, ",")
 	if len(ports) != 1 && len(ports) != len(hosts) {
 		return nil, settingError("port", "give one port, or one for each host").Also("host")
@@ -180,8 +180,8 @@ func routes(hostList, portList string, links []link) ([]*pgconn.FallbackConfig, 
 		if err != nil || port == 0 {
 			return nil, settingError("port", "must be a number from 1 to 65535")
 		}
-		for _, link := range links {
-			all = append(all, &pgconn.FallbackConfig{Host: host, Port: uint16(port), TLSConfig: link.to(host)})
+		for _, transport := range transports {
+			all = append(all, &pgconn.FallbackConfig{Host: host, Port: uint16(port), TLSConfig: transport.to(host)})
 		}
 	}
 	return all, nil

@@ -5,10 +5,10 @@ import (
 	"crypto/x509"
 )
 
-// A link is one way to reach a host. The zero value is a plain link.
-type link struct{ config *tls.Config }
+// A transport is one way to reach a host. The zero value has no TLS.
+type transport struct{ config *tls.Config }
 
-func (l link) to(host string) *tls.Config {
+func (l transport) to(host string) *tls.Config {
 	if l.config == nil {
 		return nil
 	}
@@ -17,8 +17,8 @@ func (l link) to(host string) *tls.Config {
 	return config
 }
 
-// links returns the links to try, from libpq's sslmode and our TLS keys.
-func (c connection) links(mode string, direct bool) ([]link, error) {
+// transports returns those to try, from libpq's sslmode and our TLS keys.
+func (c connection) transports(mode string, direct bool) ([]transport, error) {
 	required := mode == "require" || mode == "verify-ca" || mode == "verify-full"
 	config, err := c.Config(required || direct || c.usesAzure(), "connection,sslmode", azureKeys)
 	if err != nil {
@@ -32,7 +32,7 @@ func (c connection) links(mode string, direct bool) ([]link, error) {
 	switch mode {
 	case "":
 		if config != nil || c.Enabled != nil {
-			return []link{{config}}, nil
+			return []transport{{config}}, nil
 		}
 		return optionalTLS("prefer"), nil
 	case "disable", "allow", "prefer":
@@ -40,7 +40,7 @@ func (c connection) links(mode string, direct bool) ([]link, error) {
 			return nil, settingError("sslmode", "%s permits a plain link, but other keys need TLS; use verify-full", mode).Also("tls", azureKeys)
 		}
 		if mode == "disable" || c.Enabled != nil {
-			return []link{{}}, nil
+			return []transport{{}}, nil
 		}
 		return optionalTLS(mode), nil
 	case "require":
@@ -58,16 +58,16 @@ func (c connection) links(mode string, direct bool) ([]link, error) {
 	default:
 		return nil, settingError("sslmode", "must be disable, allow, prefer, require, verify-ca or verify-full")
 	}
-	return []link{{config}}, nil
+	return []transport{{config}}, nil
 }
 
 // optionalTLS is the modes allow and prefer, which check no certificate.
-func optionalTLS(mode string) []link {
-	encrypted := link{&tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: true}}
+func optionalTLS(mode string) []transport {
+	encrypted := transport{&tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: true}}
 	if mode == "allow" {
-		return []link{{}, encrypted}
+		return []transport{{}, encrypted}
 	}
-	return []link{encrypted, {}}
+	return []transport{encrypted, {}}
 }
 
 // verifyChain checks who signed the server's certificate, but not its name.
