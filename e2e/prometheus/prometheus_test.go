@@ -169,7 +169,7 @@ func (r *rig) results(t *testing.T) {
 		"sum(depth) / 0":       "+Inf",
 		"vector(0) / 0":        "NaN",
 		"-sum(depth)":          "-7",
-		`"text"`:               "string",
+		`"text"`:               "tring", // Prometheus 2.14 refuses it itself, as a StringLiteral
 		hugeQuery:              "over the limit of 1 MiB",
 		"sum(depth":            "unclosed left parenthesis",
 	} {

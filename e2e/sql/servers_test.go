@@ -67,9 +67,13 @@ func startMySQL(t *testing.T) *database {
 	if harness.Oldest() {
 		version = "mysql=5.7.20"
 	}
+	root := harness.CondaUnprivileged(t, version)
 	mysqld := harness.Command{
-		Path: filepath.Join(harness.CondaUnprivileged(t, version), "bin", "mysqld"), Unprivileged: true,
+		Path: filepath.Join(root, "bin", "mysqld"), Unprivileged: true,
 		Args: []string{"--no-defaults", "--loose-mysqlx=OFF", "--loose-innodb-redo-log-capacity=8M"},
+	}
+	if harness.Oldest() { // that build cannot find the texts of its errors
+		mysqld.Args = append(mysqld.Args, "--lc-messages-dir="+filepath.Join(root, "share", "mysql"))
 	}
 	d := startMySQLKind(t, mysqld, func(command *harness.Command) {
 		command.Args = append(command.Args, "--initialize-insecure")
