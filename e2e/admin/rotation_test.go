@@ -28,15 +28,18 @@ func (s site) testNewCertificates(t *testing.T) {
 	assert.Contains(t, s.helmUpgrade(t, `tls: {generation: 3}`), restartKEDA)
 	assert.NotEqual(t, before, s.template(t), "the pods are replaced")
 
-	// A server that is up, but with certificates that do not match KEDA's, is an outage too.
-	s.Restart(t)
-	polled.WaitReplicas(t, fallbackReplicas)
-
-	// In the new pod, polls come back unaided and streams do not.
+	// KEDA 2.17 wakes nothing by fallback, and keeps its old certificates for polls too.
+	recent := !harness.Oldest()
+	if recent { // A server that is up, but with certificates that do not match KEDA's, is an outage too.
+		s.Restart(t)
+		polled.WaitReplicas(t, fallbackReplicas)
+	}
 	s.syncVolumes(t)
 	s.Restart(t)
-	polled.WaitReplicas(t, 0)
-	s.WaitFlag(t, polled, "no_stream", true)
+	if recent { // In the new pod, polls come back unaided and streams do not.
+		polled.WaitReplicas(t, 0)
+		s.WaitFlag(t, polled, "no_stream", true)
+	}
 
 	s.cluster.RestartOperator(t)
 	s.WaitFlag(t, polled, "no_stream", false)
