@@ -174,7 +174,7 @@ func TestMistakesInPluginsAreNamed(t *testing.T) {
 	for text, words := range map[string]string{
 		"{rq: {address: a}}":                                             "must be a list",
 		"[{scalerType: rq}]":                                             "plugin 1: address is missing",
-		"[{scalerType: rq, addres: 'localhost:1'}]":                      `did you mean "address"`,
+		"[{scalerType: rq, addrss: 'localhost:1'}]":                      `did you mean "address"`,
 		"[{scalerType: rq, address: 'http://localhost:1'}]":              "must be HOST:PORT",
 		"[{scalerType: r q, address: 'localhost:1'}]":                    "letters, digits",
 		"[{scalerType: queue, address: 'localhost:1'}]":                  "has a scaler of that type already",
