@@ -49,6 +49,8 @@ type queueState struct {
 	fromStats bool
 	// suspect says that the queue shows signs of a recent change of leader.
 	suspect bool
+	// excess is how many more messages the statistics have than a listing.
+	excess scalers.Optional[float64]
 	// expiresByPolicy is known unless policy names one to look up.
 	expiresByPolicy bool
 	policy          string
@@ -77,6 +79,9 @@ func (v view) read(l *listing, name string) (queueState, error) {
 		r.delay += statsDelay
 	} else if q.Type == quorumType {
 		r.delay += statsInterval
+	}
+	if !l.isStats && inStats.counted() {
+		r.excess = scalers.Known(inStats.total() - q.total())
 	}
 	effective := q.Effective.value
 	if inStats != nil {

@@ -133,6 +133,24 @@ func TestStatisticsStandInForABusyQueueOnlyToShowWork(t *testing.T) {
 	require.ErrorContains(t, err, "deadline exceeded")
 }
 
+func TestANewTriggerWaitsForALateListingOfAQuorumQueue(t *testing.T) {
+	t.Parallel()
+	f := startFake(t)
+	f.set("q", 60, 0, ledBy("a"))
+	f.change(func() { f.statistics["q"] = object{"messages_ready": 120} }) // an earlier leader's are added
+	probe := scalertest.NewProbe(t, scaler, f.trigger("q", regex))
+	probe.MustRead()
+	f.change(func() {
+		f.intercept = func(_ http.ResponseWriter, r *http.Request) bool {
+			if asksForCounts(r) {
+				time.Sleep(2 * hedgeDelay)
+			}
+			return false
+		}
+	})
+	assert.InDelta(t, 60, probe.MustRead().Value, 0)
+}
+
 func TestALateListingIsUsedWhenNothingElseAnswers(t *testing.T) {
 	t.Parallel()
 	f := startFake(t)

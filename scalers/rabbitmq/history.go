@@ -5,6 +5,8 @@ import (
 	"maps"
 	"sync"
 	"time"
+
+	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
 
 const (
@@ -25,8 +27,11 @@ type history struct {
 }
 
 type past struct {
-	seen time.Time
-	// home is where the queue was then, and moved when it was first seen there after being elsewhere.
+	first, seen time.Time
+	// leastExcess is the least by which the statistics have exceeded the listing. While it is
+	// above 0, they may be counting the queue twice for a change of leader before first.
+	leastExcess scalers.Optional[float64]
+	// home is where the queue was last seen, and moved when it was first seen there after being elsewhere.
 	home  string
 	moved time.Time
 	// empty says that the last figure that was trusted was 0.
@@ -46,7 +51,7 @@ func (h *history) admit(r queueState) error {
 		if h.queues == nil {
 			h.queues = map[string]*past{}
 		}
-		p = &past{home: r.home(), interrupted: r.suspect}
+		p = &past{first: r.at, home: r.home(), interrupted: r.suspect}
 		h.queues[r.Name] = p
 	}
 	// A listing that was held up may come after newer figures, and be the first to show a change.
@@ -58,6 +63,9 @@ func (h *history) admit(r queueState) error {
 	}
 	if p.interrupted {
 		p.returned = p.seen
+	}
+	if r.excess.Known && (!p.leastExcess.Known || r.excess.Value < p.leastExcess.Value) {
+		p.leastExcess = r.excess
 	}
 	p.home, p.interrupted = r.home(), false
 	empty := r.ready+r.unacked == 0
@@ -74,7 +82,13 @@ func (h *history) admit(r queueState) error {
 
 // settled reports whether a queue in the statistics is known to have had one leader since they were last swept.
 func (p *past) settled(q *queue) bool {
-	return q.Type != quorumType || q.leader() == q.home() && (p == nil || p.home == q.home() && time.Since(p.moved) > statsSweep)
+	switch {
+	case q.Type != quorumType:
+		return true
+	case p == nil || q.leader() != q.home():
+		return q.leader() == q.home()
+	}
+	return p.home == q.home() && time.Since(p.moved) > statsSweep && (p.leastExcess.Value <= 0 || time.Since(p.first) > statsSweep)
 }
 
 func (h *history) settled(q *queue) bool {
