@@ -113,6 +113,9 @@ func TestHowLongDoubtLasts(t *testing.T) {
 	require.ErrorIs(t, on("b", 0, time.Minute+time.Second, false), errNewLeader, "a listing that was held up")
 	require.ErrorIs(t, on("b", 10, time.Minute-firstReport, true), errNewLeader, "the statistics count the queue twice")
 	require.NoError(t, on("b", 0, time.Minute-firstReport, false))
+
+	h = history{}
+	require.ErrorIs(t, on("a", 5, 0, true), errNewLeader, "a new source has no listing to check the statistics against")
 }
 
 func TestStatisticsStandInForABusyQueueOnlyToShowWork(t *testing.T) {

@@ -14,9 +14,11 @@ const (
 	firstReport = 3 * statsInterval
 	// statsSweep is how long the statistics may keep adding the old leader's length to it.
 	statsSweep = 2*time.Minute + statsDelay
+	// firstListing is how long a new source waits for a listing to check the statistics against.
+	firstListing = 15 * time.Second
 )
 
-var errNewLeader = errors.New("has just changed its leader or come back, and the broker's figures for it have not settled")
+var errNewLeader = errors.New("may have just changed its leader or come back, and the broker's figures for it have not settled")
 
 // A history is what a source has seen of its queues. After a quorum queue changes its leader,
 // listings give its length as 0 for a while, and the statistics count it twice. Nothing in
@@ -28,8 +30,7 @@ type history struct {
 
 type past struct {
 	first, seen time.Time
-	// leastExcess is the least by which the statistics have exceeded the listing. While it is
-	// above 0, they may be counting the queue twice for a change of leader before first.
+	// leastExcess is the least by which the statistics have exceeded a listing.
 	leastExcess scalers.Optional[float64]
 	// home is where the queue was last seen, and moved when it was first seen there after being elsewhere.
 	home  string
@@ -82,13 +83,19 @@ func (h *history) admit(r queueState) error {
 
 // settled reports whether a queue in the statistics is known to have had one leader since they were last swept.
 func (p *past) settled(q *queue) bool {
+	return q.Type != quorumType || p != nil && q.leader() == q.home() && p.home == q.home() &&
+		time.Since(p.moved) > statsSweep && time.Since(p.first) >= p.probation()
+}
+
+// probation is how long after its first read the statistics are doubted, since the queue may have changed its leader just before.
+func (p *past) probation() time.Duration {
 	switch {
-	case q.Type != quorumType:
-		return true
-	case p == nil || q.leader() != q.home():
-		return q.leader() == q.home()
+	case !p.leastExcess.Known:
+		return firstListing
+	case p.leastExcess.Value > 0:
+		return statsSweep
 	}
-	return p.home == q.home() && time.Since(p.moved) > statsSweep && (p.leastExcess.Value <= 0 || time.Since(p.first) > statsSweep)
+	return 0
 }
 
 func (h *history) settled(q *queue) bool {
