@@ -184,6 +184,10 @@ func (b *batch) raceListing(ctx context.Context, s *source, v view) ([]queueStat
 	if err == nil && !unproven || errors.Is(err, errNotFound) || errors.Is(err, errStream) {
 		return readings, err
 	}
+	if errors.Is(err, errNewLeader) { // that doubt may end before a long timeout does
+		ctx, cancel = context.WithTimeout(ctx, scalers.DefaultTimeout)
+		defer cancel()
+	}
 	counts, lateErr := late.Wait(ctx)
 	if lateErr != nil {
 		return nil, fmt.Errorf("listing the queues: %w", lateErr)
