@@ -184,11 +184,11 @@ func (b *batch) raceListing(ctx context.Context, s *source, v view) ([]queueStat
 	if err == nil && !unproven || errors.Is(err, errNotFound) || errors.Is(err, errStream) {
 		return readings, err
 	}
+	limit := b.timeout
 	if errors.Is(err, errNewLeader) { // that doubt may end before a long timeout does
-		ctx, cancel = context.WithTimeout(ctx, scalers.DefaultTimeout)
-		defer cancel()
+		limit = scalers.DefaultTimeout
 	}
-	counts, lateErr := late.Wait(ctx)
+	counts, lateErr := late.WaitUpTo(ctx, late.Age()+limit)
 	if lateErr != nil {
 		return nil, fmt.Errorf("listing the queues: %w", lateErr)
 	}
