@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -29,6 +30,7 @@ func (f kafkaFleet) builtinCost(b *testing.B, fake *kafkatest.Fake, extra map[st
 	fake.TakeRequests()
 	evaluations := f.evaluateFor(b, kafkaPeriod, evaluate)
 	_, requests := fake.TakeRequests()
+	require.Positive(b, requests, "the fake must count the built-in's requests")
 	return kafkaCost{
 		requestsAMinute: float64(requests) / kafkaPeriod.Minutes(), sockets: float64(fake.Sockets()),
 		mebibytes: mebibytes(ownUsage(b).Since(before).RSS), evaluations: evaluations,

@@ -169,14 +169,15 @@ type fakeConn struct {
 	counted      bool
 }
 
-var scalerID = []byte("\x00\x0ebacklog-scaler")
+// The client ids, each after its length, of our scaler and of KEDA's, which benchmarks count beside it.
+var scalerID, builtInID = []byte("\x00\x0ebacklog-scaler"), []byte("\x00\x06sarama")
 
 func (c *fakeConn) Read(p []byte) (int, error) {
 	f := c.fakeListener.fake
 	n, err := c.Conn.Read(p)
 	// The broker reads a request's size apart. Then come its key, version, number and client id.
 	const idAt = 8
-	if n > idAt && bytes.HasPrefix(p[idAt:n], scalerID) {
+	if n > idAt && (bytes.HasPrefix(p[idAt:n], scalerID) || bytes.HasPrefix(p[idAt:n], builtInID)) {
 		if !c.counted {
 			c.counted = true
 			f.sockets.Add(1)
