@@ -83,6 +83,8 @@ func (v view) read(l *listing, name string) (queueState, error) {
 	if !l.isStats && inStats.counted() {
 		r.excess = scalers.Known(inStats.total() - q.total())
 	}
+	// A new leader lists its queue as empty, while the statistics still have the old one's length.
+	r.suspect = r.suspect || r.excess.Value > 0 || v.stats == nil
 	effective := q.Effective.value
 	if inStats != nil {
 		r.consumers, r.suspect = inStats.Consumers.value, r.suspect || inStats.leader() != "" && inStats.leader() != q.home()

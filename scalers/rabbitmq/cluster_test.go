@@ -102,6 +102,15 @@ func TestFiguresAreDoubtedAfterALeaderMoves(t *testing.T) {
 	require.ErrorIs(t, err, errLeftOut)
 }
 
+func TestAFirstZeroThatTheStatisticsContradictIsDoubted(t *testing.T) {
+	f := startFake(t)
+	f.set("q", 0, 0, ledBy("a"))
+	assert.Zero(t, f.mustRead(t, "q").Value)
+	f.change(func() { f.statistics["q"] = object{"messages_ready": 60} })
+	_, err := f.read(t, "q")
+	require.ErrorIs(t, err, errNewLeader)
+}
+
 func TestHowLongDoubtLasts(t *testing.T) {
 	var h history
 	now := time.Now()
