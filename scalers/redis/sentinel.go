@@ -2,6 +2,7 @@ package redis
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"time"
@@ -38,6 +39,10 @@ func (s *sentinel) refresh(ctx context.Context) error {
 		return nil
 	}
 	if err := s.update(ctx, s.addresses); err != nil {
+		// What silenced every sentinel has probably ended the master's sockets too, and would cost the next read its time.
+		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			s.data.drop(func(string) bool { return true })
+		}
 		return fmt.Errorf("asking the sentinels for the master: %w", err)
 	}
 	s.data.drop(func(address string) bool { return address != s.locate("") })
