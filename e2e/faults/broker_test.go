@@ -112,7 +112,11 @@ func (b *broker) addTriggers(f *front) {
 			targets = byName(b.queues)
 		}
 		for _, on := range targets {
-			b.triggers = append(b.triggers, newTrigger(f, b, r, on))
+			tr := newTrigger(f, b, r, on)
+			if !f.steady { // each restart makes it new
+				tr.asNewcomer()
+			}
+			b.triggers = append(b.triggers, tr)
 		}
 	}
 }

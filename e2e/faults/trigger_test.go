@@ -45,6 +45,15 @@ func newTrigger(f *front, b *broker, r *route, on target) *trigger {
 	return &trigger{subject: s, front: f, route: r, target: on, ref: harness.Ref(name, merged(r.keys, on.keys))}
 }
 
+// asNewcomer allows for a trigger that a server may meet just after its queue has emptied. The
+// statistics then disagree with its first zero, for up to twice the queue's own lag.
+func (tr *trigger) asNewcomer() *trigger {
+	for i, t := range tr.truth {
+		tr.truth[i].always, tr.truth[i].lasts = true, t.lasts+t.lag
+	}
+	return tr
+}
+
 // run evaluates the trigger and follows its stream until ctx ends.
 func (tr *trigger) run(ctx context.Context, c *checker) {
 	stream, opened := tr.front.client.Stream(ctx, tr.ref), time.Now()
@@ -131,7 +140,7 @@ func churn(ctx context.Context, c *checker, b *broker) {
 	defer visitors.Wait()
 	for number := 0; sleep(ctx, time.Second); number++ {
 		like := pick(b.triggers)
-		tr := newTrigger(like.front, b, like.route, like.target)
+		tr := newTrigger(like.front, b, like.route, like.target).asNewcomer()
 		tr.ref.Name += fmt.Sprint("-", number)
 		tr.name += "-visitor"
 		b.vary(tr.ref.ScalerMetadata)
