@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -124,6 +125,8 @@ func (s fakeSession) Run(ctx context.Context, queries []Query) (results []Result
 }
 
 func (db *fakeDB) test(t *testing.T, test func(t *testing.T, c scalers.Client)) {
+	// Go 1.26's race detector can crash when threads run a bubble's timers at once.
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	synctest.Test(t, func(t *testing.T) {
 		c, err := Open(t.Context(), Database{Pool: Pool{MaxConnections: poolSize}, Login: db.login, Pipelines: db.pipelines})
 		require.NoError(t, err)

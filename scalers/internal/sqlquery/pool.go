@@ -148,12 +148,14 @@ func (c *client) growAfter(wait time.Duration) {
 		if c.growth = nil; demand > 0 {
 			c.growAfter(growthStep)
 		}
-		// With none open, the first login shows whether the others could succeed, unless it seems stuck.
-		if c.open > 0 {
-			for range min(demand-c.opening, total, limits.size-total) {
-				c.login(nil)
-			}
-		} else if demand > 0 && total < limits.size && time.Since(c.lastLogin) > silenceTimeout {
+		logins := 0
+		if c.open > 0 { // with none open, the first login shows whether the others could succeed
+			logins = min(demand-c.opening, total)
+		}
+		if demand > 0 && time.Since(c.lastLogin) > silenceTimeout { // those under way seem stuck
+			logins = max(logins, 1)
+		}
+		for range min(logins, limits.size-total) {
 			c.login(nil)
 		}
 	})
