@@ -196,7 +196,10 @@ func (c *client) login(old *connection) {
 		case others == 0, errors.Is(err, scalers.ErrLogin):
 			c.ceilingUntil = time.Time{}
 			c.failWaiting(err)
-		case ctx.Err() == nil: // a login that got no answer says nothing of the database's limit
+		case ctx.Err() != nil: // a login that got no answer says nothing of the database's limit
+		case time.Now().Before(c.ceilingUntil): // halving again could leave only the connections that slow queries hold
+			c.ceiling = min(c.ceiling, others)
+		default:
 			c.ceiling, c.ceilingUntil = max(others/2, min(others, smallPool)), time.Now().Add(ceilingTime)
 		}
 		if old != nil {
