@@ -39,6 +39,18 @@ func (e *ThrottledError) Error() string {
 
 func (e *ThrottledError) Unwrap() error { return e.Err }
 
+// A PartialError is a failed read that still found work, as when one of a pattern's queues
+// cannot be read. The trigger fails and so holds its replicas, but it wakes a workload that has none.
+type PartialError struct {
+	// Backlog is the least that the whole backlog can be.
+	Backlog float64
+	Err     error
+}
+
+func (e *PartialError) Error() string { return e.Err.Error() }
+
+func (e *PartialError) Unwrap() error { return e.Err }
+
 // A PanicError is a panic that Guard caught.
 type PanicError struct {
 	Value any

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 // A checker judges every observation of a run, and fails the test on violations.
@@ -42,7 +44,7 @@ func (c *checker) record(o observation) {
 
 // keepJudging judges observations once the witnesses have had time to report on them.
 func (c *checker) keepJudging(ctx context.Context) {
-	for nextSummary := time.Now().Add(time.Minute); sleep(ctx, time.Second); {
+	for nextSummary := time.Now().Add(time.Minute); kit.Sleep(ctx, time.Second); {
 		c.judgeBefore(time.Now().Add(-5 * time.Second))
 		if time.Now().After(nextSummary) {
 			c.summarize()
@@ -75,16 +77,6 @@ func (c *checker) summarize() {
 	c.printf("%d right, %d violations; errors or delays: %d in faults, %d over a doubtful zero, %d with the broker unwell, %d with the machine starved (%.0f%% of the time); slowest call %s",
 		c.counts[right], c.counts[violation], c.counts[duringFault], c.counts[zeroDoubted], c.counts[brokerUnwell], c.counts[machineStarved],
 		c.percentStarved(), c.slowest.Round(time.Millisecond))
-}
-
-// sleep reports whether the time passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }
 
 // background runs work until the returned function is called or the test ends.

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/backlog-scaler/backlog-scaler/e2e/harness"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 // settle is time enough for a change to reach every node of a cluster.
@@ -29,7 +30,7 @@ func (b *broker) nodeKilled(nodes []node) fault {
 	return fault{"node killed", func(t *testing.T, hold time.Duration) {
 		victim := pick(nodes)
 		b.disturb(victim.Kill)
-		sleep(t.Context(), hold+recovery)
+		kit.Sleep(t.Context(), hold+recovery)
 		b.disturb(func() { victim.restart(t) })
 	}}
 }
@@ -42,7 +43,7 @@ func (b *broker) nodeFrozen(nodes []node) fault {
 
 func freeze(t *testing.T, p *harness.Process, hold time.Duration) {
 	p.Signal(syscall.SIGSTOP)
-	sleep(t.Context(), hold)
+	kit.Sleep(t.Context(), hold)
 	p.Signal(syscall.SIGCONT)
 }
 
@@ -50,7 +51,7 @@ func freeze(t *testing.T, p *harness.Process, hold time.Duration) {
 func (b *broker) moved(role string, move func(t *testing.T)) fault {
 	return fault{role + " moved", func(t *testing.T, _ time.Duration) {
 		b.disturb(func() { move(t) })
-		sleep(t.Context(), sampleAge)
+		kit.Sleep(t.Context(), sampleAge)
 	}}
 }
 
@@ -60,7 +61,7 @@ func (b *broker) commonFaults() []fault {
 		{"slow link", func(t *testing.T, hold time.Duration) {
 			defer b.linkDown.begin(recovery)()
 			b.link.poison(t, "latency", `{"latency": 2000, "jitter": 1800}`)
-			sleep(t.Context(), hold)
+			kit.Sleep(t.Context(), hold)
 			b.link.reset(t)
 		}},
 		{"replies cut short", func(t *testing.T, hold time.Duration) {
@@ -68,7 +69,7 @@ func (b *broker) commonFaults() []fault {
 			for _, bytes := range []int{1000 + rand.N(2000), 100 + rand.N(900), 1 + rand.N(4)} {
 				b.link.reset(t)
 				b.link.poison(t, "limit_data", fmt.Sprintf(`{"bytes": %d}`, bytes))
-				sleep(t.Context(), hold/3)
+				kit.Sleep(t.Context(), hold/3)
 			}
 			b.awaitFailure(t, &b.linkDown)
 			b.link.reset(t)
@@ -76,7 +77,7 @@ func (b *broker) commonFaults() []fault {
 		{"silent link", func(t *testing.T, hold time.Duration) {
 			defer b.linkDown.begin(recovery)()
 			b.link.poison(t, "timeout", `{"timeout": 0}`)
-			sleep(t.Context(), hold)
+			kit.Sleep(t.Context(), hold)
 			b.awaitFailure(t, &b.linkDown)
 			b.link.reset(t)
 		}},
@@ -84,14 +85,14 @@ func (b *broker) commonFaults() []fault {
 			end := b.linkDown.begin(recovery)
 			b.link.strand(t)
 			end()
-			sleep(t.Context(), recovery+hold)
+			kit.Sleep(t.Context(), recovery+hold)
 			defer b.linkDown.begin(recovery)()
 			b.link.reset(t)
 		}},
 		{"password revoked", func(t *testing.T, hold time.Duration) {
 			defer b.revoked.begin(loginRecovery)()
 			b.setPassword(t, "something-else")
-			sleep(t.Context(), hold)
+			kit.Sleep(t.Context(), hold)
 			b.awaitFailure(t, &b.revoked)
 			b.setPassword(t, password)
 		}},
@@ -110,7 +111,7 @@ func (b *broker) deleteQueues(t *testing.T, hold time.Duration) {
 		q.remove(t)
 		backs[q] = q.truth.missing.begin(0)
 	}
-	sleep(t.Context(), hold)
+	kit.Sleep(t.Context(), hold)
 	for q := range backs {
 		b.awaitFailure(t, &q.disturbed)
 	}
@@ -136,7 +137,7 @@ func (r *run) serverFaults() []fault {
 			end := r.pair.disturbed.begin(settle)
 			victim.Kill()
 			end()
-			sleep(t.Context(), hold)
+			kit.Sleep(t.Context(), hold)
 			r.rejoin(t, victim)
 		}},
 		{"rolling restart", func(t *testing.T, hold time.Duration) {
@@ -145,7 +146,7 @@ func (r *run) serverFaults() []fault {
 				r.rejoin(t, server)
 			}
 			// New servers must live long enough to meet the brokers' faults.
-			sleep(t.Context(), 3*hold)
+			kit.Sleep(t.Context(), 3*hold)
 		}},
 	}
 }

@@ -102,15 +102,17 @@ func excuse(o observation, starved *periods, complaint string) (verdict, string)
 	case slices.ContainsFunc(o.truth, o.doubts):
 		return zeroDoubted, ""
 	}
+	for _, p := range o.unwell {
+		if last := p.lastEnd(); !last.IsZero() {
+			complaint += fmt.Sprintf(" (the witness's last excuse ran until %.1f s before)", o.start.Sub(last).Seconds())
+		}
+	}
 	return violation, complaint
 }
 
 // doubts reports whether the observation is the term's doubt, of a queue that may be empty, and in its time.
 func (o observation) doubts(t term) bool {
-	// A stream carries no error: it stays silent while one empty queue of its pattern is doubted.
-	now, _ := t.bounds(o.since, o.end)
-	silent := o.call == streamState && len(o.truth) > 1 && now == 0
-	if t.lasts == 0 || !silent && (o.err == nil || !strings.Contains(o.err.Error(), t.words)) {
+	if t.lasts == 0 || o.err == nil || !strings.Contains(o.err.Error(), t.words) {
 		return false
 	}
 	from := o.since.Add(-t.lasts - t.lag - sampleAge) // the zero is first read up to a sample's age late

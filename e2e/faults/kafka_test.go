@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/backlog-scaler/backlog-scaler/e2e/harness"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 func startKafka(t *testing.T) *broker {
@@ -58,7 +59,7 @@ func startKafka(t *testing.T) *broker {
 			return errors.Join(err, altered.Error())
 		})
 		// Kafka leaves open the connections that have logged in.
-		sleep(t.Context(), settle)
+		kit.Sleep(t.Context(), settle)
 		loginLink.reset(t)
 	}
 	b.faults = []fault{

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/backlog-scaler/backlog-scaler/e2e/harness"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 // A link is the network between our servers and a cluster: a proxy for each node.
@@ -62,7 +63,7 @@ func (l *link) poison(t *testing.T, toxic, attributes string) {
 // a firewall loses its table or another host takes over an address.
 func (l *link) strand(t *testing.T) {
 	l.poison(t, "strand", fmt.Sprintf(`{"Until": %q}`, time.Now().Add(settle).Format(time.RFC3339Nano)))
-	sleep(t.Context(), settle)
+	kit.Sleep(t.Context(), settle)
 }
 
 func init() {

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 // starvedRatio is how many times longer than they run this process's threads may
@@ -22,7 +24,7 @@ type machine struct {
 func (m *machine) watchCPU(ctx context.Context) {
 	const gap = 500 * time.Millisecond
 	ran, waited := scheduled()
-	for from := time.Now(); sleep(ctx, gap); from = time.Now() {
+	for from := time.Now(); kit.Sleep(ctx, gap); from = time.Now() {
 		ranBefore, waitedBefore := ran, waited
 		ran, waited = scheduled()
 		m.looks.Add(1)

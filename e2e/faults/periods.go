@@ -61,6 +61,16 @@ func (p *periods) before(moment time.Time, d time.Duration) time.Time {
 	return moment.Add(-d)
 }
 
+// lastEnd is when the latest span ends, or zero.
+func (p *periods) lastEnd() (end time.Time) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.spans) > 0 {
+		end = p.spans[len(p.spans)-1].to
+	}
+	return end
+}
+
 func (p *periods) any(match func(span) bool) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()

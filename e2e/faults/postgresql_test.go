@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/backlog-scaler/backlog-scaler/e2e/sql"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 func startPostgreSQL(t *testing.T) *broker {
@@ -34,14 +35,14 @@ func startPostgreSQL(t *testing.T) *broker {
 	b.setPassword = func(t *testing.T, password string) {
 		exec(t, "ALTER USER revocable PASSWORD '%s'", password)
 		// PostgreSQL leaves open the sessions that have logged in.
-		sleep(t.Context(), settle)
+		kit.Sleep(t.Context(), settle)
 		exec(t, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'revocable'")
 	}
 	outage := func(name string, stop func(), resume func(*testing.T)) fault {
 		return fault{name, func(t *testing.T, hold time.Duration) {
 			b.disturb(func() {
 				stop()
-				sleep(t.Context(), hold)
+				kit.Sleep(t.Context(), hold)
 				b.awaitFailure(t, &b.disturbed)
 				resume(t)
 			})
@@ -58,7 +59,7 @@ func startPostgreSQL(t *testing.T) *broker {
 				_, err := tx.ExecContext(t.Context(), "LOCK TABLE "+q.store.(table).name)
 				require.NoError(t, err)
 			}
-			sleep(t.Context(), hold+recovery)
+			kit.Sleep(t.Context(), hold+recovery)
 			for _, q := range locked {
 				b.awaitFailure(t, &q.disturbed)
 			}

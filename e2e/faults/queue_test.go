@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/e2e/harness"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 // threshold is so high that no value is capped by the consumers that could help.
@@ -45,7 +46,7 @@ type queue struct {
 // persist repeats a write until it succeeds, and reports false if ctx ends first.
 func persist(ctx context.Context, write func(context.Context) error) bool {
 	for write(ctx) != nil {
-		if !sleep(ctx, 300*time.Millisecond) {
+		if !kit.Sleep(ctx, 300*time.Millisecond) {
 			return false
 		}
 	}
@@ -102,7 +103,7 @@ func (q *queue) replace(t *testing.T, what string, write func(context.Context) e
 
 // flow keeps a large backlog moving, so that a stale or partial count stands out.
 func (q *queue) flow(ctx context.Context) {
-	for sleep(ctx, time.Second) {
+	for kit.Sleep(ctx, time.Second) {
 		q.send(ctx, 2)
 		q.finish(ctx, 1)
 	}
@@ -110,9 +111,9 @@ func (q *queue) flow(ctx context.Context) {
 
 // tide gives the queue a lone message, then leaves it empty for long enough to turn inactive.
 func (q *queue) tide(ctx context.Context, delay time.Duration) {
-	for ; sleep(ctx, delay); delay = 40 * time.Second {
+	for ; kit.Sleep(ctx, delay); delay = 40 * time.Second {
 		q.send(ctx, 1)
-		sleep(ctx, 15*time.Second)
+		kit.Sleep(ctx, 15*time.Second)
 		q.finish(ctx, 1)
 	}
 }
@@ -121,7 +122,7 @@ func (q *queue) tide(ctx context.Context, delay time.Duration) {
 // an election, for example, or when starved of CPU.
 func (q *queue) witness(ctx context.Context) {
 	const gap, patience = 500 * time.Millisecond, time.Second
-	for lastWell := time.Now(); sleep(ctx, gap); lastWell = time.Now() {
+	for lastWell := time.Now(); kit.Sleep(ctx, gap); lastWell = time.Now() {
 		attempt, cancel := context.WithTimeout(ctx, patience)
 		if q.store.probe(attempt) != nil && ctx.Err() == nil {
 			q.truth.stalled.add(lastWell, time.Now())

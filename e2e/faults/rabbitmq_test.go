@@ -13,6 +13,7 @@ import (
 
 	"github.com/backlog-scaler/backlog-scaler/e2e/harness"
 	"github.com/backlog-scaler/backlog-scaler/e2e/rabbitmq"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 const (
@@ -63,7 +64,7 @@ func startRabbitMQ(t *testing.T) *broker {
 	b.setPassword = func(t *testing.T, password string) {
 		setPassword(t, "revocable", password)
 		// RabbitMQ leaves open the AMQP connections that have logged in.
-		sleep(t.Context(), settle)
+		kit.Sleep(t.Context(), settle)
 		loginLink.reset(t)
 	}
 	b.faults = []fault{
@@ -156,7 +157,7 @@ func (c *rabbitCluster) kill(t *testing.T, victim *rabbitmq.Broker, down *period
 		defer q.disturbed.begin(recovery)()
 	}
 	c.interrupt(t, victim.Kill)
-	sleep(t.Context(), hold+recovery)
+	kit.Sleep(t.Context(), hold+recovery)
 	c.interrupt(t, func() {
 		// A classic queue writes down its acknowledgements late, so a crash undoes some.
 		for _, q := range lost {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/backlog-scaler/backlog-scaler/e2e/harness"
 	"github.com/backlog-scaler/backlog-scaler/e2e/redis"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 // A redisCluster has three shards, of which the first has a replica.
@@ -91,7 +92,7 @@ func (c *redisCluster) moveSlots(t *testing.T) {
 			c.awaitAgreement(t)
 		})
 	}
-	sleep(t.Context(), sampleAge)
+	kit.Sleep(t.Context(), sampleAge)
 	for _, end := range ends {
 		end()
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/backlog-scaler/backlog-scaler/e2e/harness"
 	"github.com/backlog-scaler/backlog-scaler/e2e/redis"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 // sentinelWordAge is how long the scaler may go by a sentinel's word on the master.
@@ -41,7 +42,7 @@ func startRedisSentinel(t *testing.T) *broker {
 		for _, s := range sentinels {
 			s.AwaitReply(t, want, ask...)
 		}
-		sleep(t.Context(), sentinelWordAge)
+		kit.Sleep(t.Context(), sentinelWordAge)
 	}
 	// The sentinels would do this too, but only after ten seconds or more.
 	demote := func(t *testing.T, old, master *redis.Server) {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/backlog-scaler/backlog-scaler/e2e/harness"
 	"github.com/backlog-scaler/backlog-scaler/e2e/redis"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 // A deployment is a Redis Cluster, or a master behind sentinels. Its nodes keep
@@ -113,7 +114,7 @@ func (d *deployment) failovers(s *shard, promote func(t *testing.T, replica *red
 			s.replica.Store(nil)
 		})
 		// Writes go on, so whoever reads the old master is soon wrong.
-		sleep(t.Context(), hold)
+		kit.Sleep(t.Context(), hold)
 		resume(old)
 		demote(t, old, next)
 		d.writing.Lock()
@@ -158,7 +159,7 @@ func (d *deployment) replicated(ctx context.Context, s *shard) error {
 		if role[4].(int64) >= master[1].(int64) {
 			break
 		}
-		sleep(ctx, 10*time.Millisecond)
+		kit.Sleep(ctx, 10*time.Millisecond)
 	}
 	return err
 }

@@ -14,6 +14,7 @@ import (
 	pb "github.com/kedacore/keda/v2/pkg/scalers/externalscaler"
 
 	"github.com/backlog-scaler/backlog-scaler/e2e/harness"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 // A front is a set of our servers behind one client.
@@ -78,7 +79,7 @@ func (tr *trigger) run(ctx context.Context, c *checker) {
 		if tr.front.steady && state.since.After(opened) && ctx.Err() == nil {
 			c.record(state)
 		}
-		if !sleep(ctx, 500*time.Millisecond+rand.N(500*time.Millisecond)) {
+		if !kit.Sleep(ctx, 500*time.Millisecond+rand.N(500*time.Millisecond)) {
 			return
 		}
 	}
@@ -138,7 +139,7 @@ func (tr *trigger) evaluate(ctx context.Context, c *checker) (inactive bool) {
 func churn(ctx context.Context, c *checker, b *broker) {
 	var visitors sync.WaitGroup
 	defer visitors.Wait()
-	for number := 0; sleep(ctx, time.Second); number++ {
+	for number := 0; kit.Sleep(ctx, time.Second); number++ {
 		like := pick(b.triggers)
 		tr := newTrigger(like.front, b, like.route, like.target).asNewcomer()
 		tr.ref.Name += fmt.Sprint("-", number)

@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/backlog-scaler/backlog-scaler/e2e/harness"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 // The cache turns over in minutes here, so the stand-in HPA and pods are quick too.
@@ -113,15 +114,8 @@ func (w *workload) scale(want int) {
 	w.count.Store(int64(want))
 }
 
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-}
-
 func (w *workload) replica(ctx context.Context) error {
-	sleep(ctx, podStart)
+	kit.Sleep(ctx, podStart)
 	owned := make([]atomic.Bool, w.partitions)
 	own := func(mine bool) func(context.Context, *kgo.Client, map[string][]int32) {
 		return func(_ context.Context, _ *kgo.Client, changed map[string][]int32) {
@@ -166,10 +160,10 @@ func (w *workload) replica(ctx context.Context) error {
 				free = earliest
 			}
 			idle, free = idle && records == 0, free.Add(time.Duration(records)*time.Second/replicaRate)
-			sleep(ctx, time.Until(free))
+			kit.Sleep(ctx, time.Until(free))
 		}
 		if idle {
-			sleep(ctx, 500*time.Millisecond)
+			kit.Sleep(ctx, 500*time.Millisecond)
 		}
 	}
 	return nil

@@ -63,3 +63,8 @@ func (d *Decision) activate(s scalers.Sample, recent, activation float64) {
 		d.say("The backlog is not above the activation threshold of %v.", figure(activation))
 	}
 }
+
+// Activates reports whether a backlog of this size or more makes the trigger active.
+func (p *Policy) Activates(backlog float64) bool {
+	return slices.ContainsFunc(p.metrics, func(m scalers.Metric) bool { return m.Measure == nil && backlog > m.Activation })
+}

@@ -57,6 +57,16 @@ type outcome struct {
 	reading  *watch.Reading
 	decision policy.Decision
 	err      *Error
+	// woke says that a read which failed in part found enough work to wake the workload.
+	woke bool
+}
+
+// activity is unknown after a failure, unless that still showed work.
+func (o *outcome) activity() scalers.Optional[bool] {
+	if o.err != nil {
+		return scalers.Optional[bool]{Value: o.woke, Known: o.woke}
+	}
+	return scalers.Known(o.decision.Active)
 }
 
 func (e *entry) release() {
@@ -166,6 +176,9 @@ func (e *entry) observe(from *watch.Subscription, r *watch.Reading) {
 	err := r.Err
 	if err == nil {
 		err = scalers.Guard(func() error { return e.decide(o) }) // Metric.Measure is the plugin's
+	}
+	if partial, ok := errors.AsType[*scalers.PartialError](err); ok {
+		o.woke = e.plan.policy.Activates(partial.Backlog)
 	}
 	if err != nil {
 		// The reading may be shared with a trigger that has other values to hide.

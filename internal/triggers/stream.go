@@ -143,11 +143,11 @@ func (e *entry) revive(ctx context.Context, deadline time.Time) {
 func (e *entry) activity() scalers.Optional[bool] {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.outcome == nil || e.outcome.err != nil || e.subscription.Latest() == nil {
+	if e.outcome == nil || !e.outcome.activity().Known || e.subscription.Latest() == nil {
 		e.told = scalers.Optional[bool]{} // so that the next sample is passed on
 		return e.told
 	}
-	return scalers.Known(e.outcome.decision.Active)
+	return e.outcome.activity()
 }
 
 // tellStreams passes a change of activity on, and asks for push while a stream
@@ -157,13 +157,12 @@ func (e *entry) tellStreams() {
 	if e.subscription == nil || o == nil {
 		return
 	}
-	active := o.err == nil && o.decision.Active
-	e.subscription.SetIdle(len(e.streams) > 0 && !active)
-	now := scalers.Optional[bool]{Value: active, Known: o.err == nil}
+	now := o.activity()
+	e.subscription.SetIdle(len(e.streams) > 0 && !now.Value)
 	if now == e.told {
 		return
 	}
-	if e.told = now; active && len(e.streams) > 0 {
+	if e.told = now; now.Value && len(e.streams) > 0 {
 		e.pin = pin{} // having pushed true, never follow it with an older false
 	}
 	for _, s := range e.streams {

@@ -405,3 +405,19 @@ func TestResolveDoesNotGuessBetweenTriggersThatDifferOnlyByEnvironment(t *testin
 		assert.ErrorContains(t, err, "differ only in their FromEnv keys")
 	})
 }
+
+func TestAReadThatFailsInPartWakesOnlyAboveTheActivationThreshold(t *testing.T) {
+	run(t, nil, func(t *testing.T, f fixture) {
+		f.Set("q", 0)
+		ref := f.ref("a", "q", "activation", "5")
+		wakes := f.stream(ref)
+		f.Fail(&scalers.PartialError{Backlog: 5, Err: errors.New("one queue is down")})
+		sleep(10 * time.Second)
+		assert.Zero(t, wakes())
+
+		f.Fail(&scalers.PartialError{Backlog: 6, Err: errors.New("one queue is down")})
+		sleep(10 * time.Second)
+		assert.Equal(t, 1, wakes())
+		f.refused(ref, triggers.Unreadable, "one queue is down")
+	})
+}

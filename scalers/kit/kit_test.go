@@ -63,3 +63,24 @@ func TestASharedRequestOutlastsItsReadersAndKeepsTheLastGoodValue(t *testing.T) 
 		<-third.Done()
 	})
 }
+
+func TestAStuckRequestIsOvertakenOnceUnlessALoginWasRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		shared := Shared[int]{StuckAfter: time.Second}
+		refused := func() (int, error) {
+			time.Sleep(time.Minute)
+			return 0, scalers.ErrLogin
+		}
+		first := shared.Refresh(0, refused)
+		time.Sleep(time.Second)
+		second := shared.Refresh(0, refused)
+		require.NotSame(t, first, second)
+		require.Same(t, second, shared.Refresh(0, refused))
+		<-second.Done()
+
+		third := shared.Refresh(0, refused)
+		time.Sleep(2 * time.Second)
+		require.Same(t, third, shared.Refresh(0, refused))
+		<-third.Done()
+	})
+}

@@ -2,6 +2,7 @@ package kit
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -13,6 +14,10 @@ import (
 // waiting for it. A slow broker therefore never has two of a kind in hand. The zero
 // value is ready to use.
 type Shared[T any] struct {
+	// StuckAfter, above 0, is the age at which a request may be waiting on a dead socket, so that
+	// another starts beside it. None does after a refused login, as more could lock the account.
+	StuckAfter time.Duration
+
 	mu     sync.Mutex
 	latest *Request[T]
 }
@@ -40,13 +45,19 @@ func (s *Shared[T]) Renew(serves func(last *Request[T]) bool, request func() (T,
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	last := s.latest
-	if last != nil && (!last.Finished() || serves(last)) {
-		return last
-	}
 	next := &Request[T]{Began: time.Now(), done: make(chan struct{})}
-	if last != nil && last.Err == nil {
+	switch {
+	case last == nil:
+	case !last.Finished():
+		if s.StuckAfter == 0 || last.Age() < s.StuckAfter || errors.Is(last.PreviousErr, scalers.ErrLogin) {
+			return last
+		}
+		next.Previous, next.PreviousErr = last.Previous, last.PreviousErr
+	case serves(last):
+		return last
+	case last.Err == nil:
 		next.Previous = last.Value
-	} else if last != nil {
+	default:
 		next.Previous, next.PreviousErr = last.Previous, last.Err
 	}
 	s.latest = next

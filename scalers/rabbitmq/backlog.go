@@ -129,16 +129,18 @@ func (v view) sample(s *source, readings []queueState) (scalers.Sample, error) {
 	return sample, nil
 }
 
-func count(s *source, readings []queueState) scalers.Sample {
-	backlog := func(r queueState) float64 {
-		if s.readyOnly {
-			return r.ready
-		}
-		return r.ready + r.unacked
+// counted is the part of a queue that the source scales on.
+func (s *source) counted(r queueState) float64 {
+	if s.readyOnly {
+		return r.ready
 	}
+	return r.ready + r.unacked
+}
+
+func count(s *source, readings []queueState) scalers.Sample {
 	sample := scalers.Sample{Waiting: kit.Combine(s.operation, readings, func(r queueState) float64 { return r.ready })}
 	if !s.readyOnly {
-		sample.InFlight = scalers.Known(max(kit.Combine(s.operation, readings, backlog)-sample.Waiting, 0))
+		sample.InFlight = scalers.Known(max(kit.Combine(s.operation, readings, s.counted)-sample.Waiting, 0))
 	}
 	allSingle := true
 	for _, r := range readings {
@@ -151,7 +153,7 @@ func count(s *source, readings []queueState) scalers.Sample {
 			sample.Consumers = scalers.Known(max(sample.Consumers.Value, *r.consumers))
 		}
 		if s.pattern != nil {
-			sample.Partitions = append(sample.Partitions, scalers.Partition{Name: r.Name, Backlog: backlog(r)})
+			sample.Partitions = append(sample.Partitions, scalers.Partition{Name: r.Name, Backlog: s.counted(r)})
 		}
 	}
 	if allSingle {

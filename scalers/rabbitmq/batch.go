@@ -190,7 +190,8 @@ func (b *batch) raceListing(ctx context.Context, s *source, v view) ([]queueStat
 	}
 	counts, lateErr := late.WaitUpTo(ctx, late.Age()+limit)
 	if lateErr != nil {
-		return nil, fmt.Errorf("listing the queues: %w", lateErr)
+		partial, _ := errors.AsType[*scalers.PartialError](err)
+		return nil, &scalers.PartialError{Backlog: cmp.Or(partial, &scalers.PartialError{}).Backlog, Err: fmt.Errorf("listing the queues: %w", lateErr)}
 	}
 	v.counts, v.late = counts, nil
 	return b.readings(ctx, s, v)
@@ -216,8 +217,8 @@ func (b *batch) readings(ctx context.Context, s *source, v view) ([]queueState, 
 		default:
 			err = s.history.admit(r)
 		}
-		if err != nil && failure == nil {
-			failure = fmt.Errorf("queue %q %w", name, err)
+		if err != nil {
+			r, failure = queueState{}, cmp.Or(failure, fmt.Errorf("queue %q %w", name, err))
 		}
 		readings = append(readings, r)
 	}
@@ -225,7 +226,7 @@ func (b *batch) readings(ctx context.Context, s *source, v view) ([]queueState, 
 		return nil, fmt.Errorf("the pattern %q matches no classic or quorum queue", s.name)
 	}
 	if failure != nil {
-		return nil, failure
+		return nil, &scalers.PartialError{Backlog: kit.Combine(s.operation, readings, s.counted), Err: failure}
 	}
 	return readings, nil
 }

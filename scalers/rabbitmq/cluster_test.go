@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/backlog-scaler/backlog-scaler/scalers"
 	"github.com/backlog-scaler/backlog-scaler/scalers/scalertest"
 )
 
@@ -79,6 +80,9 @@ func TestAPatternCountsWhatTheListingLeavesOut(t *testing.T) {
 		f.set("q2", 0, 0, object{"state": "down"})
 		_, err := f.read(t, "q", regex)
 		require.ErrorContains(t, err, `queue "q2" is in the state "down"`, overview)
+		var partial *scalers.PartialError
+		require.ErrorAs(t, err, &partial)
+		assert.InDelta(t, 1, partial.Backlog, 0, "the other queue's message can wake the workload")
 	}
 }
 

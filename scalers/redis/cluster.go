@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 const (
@@ -37,6 +38,7 @@ type slotRange struct {
 
 func newCluster(data *nodes, seeds []string) *cluster {
 	return &cluster{seeds: seeds, directory: directory[[]slotRange]{
+		asking:  kit.Shared[*listing[[]slotRange]]{StuckAfter: scalers.DefaultTimeout},
 		servers: data, args: []any{"CLUSTER", "SLOTS"}, parse: parseSlots,
 	}}
 }

@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"net"
 	"time"
+
+	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 // masterAge is how long a sentinel's word holds. A deposed master goes on
@@ -21,6 +24,7 @@ type sentinel struct {
 
 func newSentinel(sentinels, data *nodes, addresses []string, master string) *sentinel {
 	return &sentinel{data: data, addresses: addresses, directory: directory[string]{
+		asking:  kit.Shared[*listing[string]]{StuckAfter: scalers.DefaultTimeout},
 		servers: sentinels,
 		args:    []any{"SENTINEL", "get-master-addr-by-name", master},
 		parse: func(reply *command, _ string) (string, error) {

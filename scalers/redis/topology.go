@@ -62,15 +62,9 @@ func (d *directory[T]) due(maxAge time.Duration) bool {
 }
 
 // update asks again, or joins a search that is under way. The search goes on if ctx
-// ends, so that a slow one serves a later read. One that has outlasted a whole read may be
-// stuck on dead sockets, so the next read starts another beside it.
+// ends, so that a slow one serves a later read.
 func (d *directory[T]) update(ctx context.Context, addresses []string) error {
-	ask := func() (*listing[T], error) { return d.search(addresses) }
-	search := d.asking.Refresh(0, ask)
-	if !search.Finished() && search.Age() > scalers.DefaultTimeout && !errors.Is(search.PreviousErr, scalers.ErrLogin) {
-		d.asking.Forget()
-		search = d.asking.Refresh(0, ask)
-	}
+	search := d.asking.Refresh(0, func() (*listing[T], error) { return d.search(addresses) })
 	_, err := search.Wait(ctx)
 	if !search.Finished() && errors.Is(search.PreviousErr, scalers.ErrLogin) {
 		return search.PreviousErr
