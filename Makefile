@@ -2,8 +2,8 @@
 LINT_PACKAGES := golangci-lint=2.12.2 buf=1.66.0
 LINT_DIR := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/backlog-scaler/$(subst $() ,_,$(subst =,-,$(LINT_PACKAGES)))
 MODULES := . examples/plugin e2e
-# The packages of e2e. The slowest goes first, so that the others run beside it.
-E2E ?= ./rabbitmq ./...
+# The packages of e2e. The slowest go first, so that the others run beside them.
+E2E ?= ./rabbitmq ./drain ./...
 # The packages of e2e that compat runs on the oldest versions in docs/versions.md.
 COMPAT ?= ./rabbitmq ./kafka ./nats ./redis ./sql ./prometheus ./keda ./admin
 # BENCH picks benchmarks, and ROW rows of bench-cache. SOAK is the soak's length.
@@ -13,7 +13,7 @@ SOAK ?= 30m
 
 export BACKLOG_SCALER_BINARY := $(CURDIR)/bin/backlog-scaler
 
-.PHONY: build test demo e2e compat bench bench-cache soak lint vet proto docs
+.PHONY: build test demo e2e compat bench bench-cache bench-drain soak lint vet proto docs
 
 build:
 	go build -o bin/backlog-scaler ./cmd/backlog-scaler
@@ -38,6 +38,9 @@ bench: build
 bench-cache: build
 	cd e2e && go test -v -run '^$$' -bench 'PageCache/$(ROW)' -benchtime 1x -timeout 40m ./pagecache $(if $(PLOT),-plot $(abspath $(PLOT)))
 
+bench-drain: build
+	cd e2e && go test -v -run '^$$' -bench JavaConsumers -benchtime 1x -timeout 50m ./drain
+
 soak: build
 	cd e2e && go test -v -count=1 -timeout 0 -run TestFaults ./faults -soak $(SOAK)
 
@@ -45,6 +48,7 @@ lint: $(LINT_DIR)
 	$(LINT_DIR)/bin/buf lint
 	for module in $(MODULES); do (cd $$module && $(LINT_DIR)/bin/golangci-lint run ./...) || exit; done
 	e2e/redis/lint.sh
+	e2e/drain/lint.sh
 	examples/rq/lint.sh
 
 vet:

@@ -95,10 +95,12 @@ type Trigger struct {
 	// Metrics has one entry, or one for each target that the trigger sets.
 	Metrics []Metric
 
-	// Rates says that samples carry totals or rates, which targetDrainTime needs.
-	// Where they do not, NoRatesReason may tell the user why.
+	// Rates says that samples carry totals or rates, which maxDrainRate needs unless it has
+	// replicaRate. Where they do not, NoRatesReason may tell the user why.
 	Rates         bool
 	NoRatesReason string
+	// NoDrainTime, if set, is why the backlog cannot serve targetDrainTime. It goes on from "as".
+	NoDrainTime string
 	// RateLimits says that samples may carry Floors or Caps, for which the server measures the replicas.
 	RateLimits bool
 

@@ -53,6 +53,9 @@ type Sample struct {
 
 	// Partitions breaks the backlog down by partition, queue or state.
 	Partitions []Partition
+	// Assignor, if set, says that each of the Partitions has one consumer, which reports its
+	// progress in commits. They are then listed in the same order each time, topic by topic.
+	Assignor Assignor
 	// Figures holds other named numbers, for Metric.Measure and explain.
 	Figures map[string]float64
 	// Notes are sentences for explain and the status page.
@@ -70,7 +73,23 @@ type Partition struct {
 	Backlog float64
 	// Note says why Backlog is not the plain count, if it is not.
 	Note string
+
+	// The rest is read where Sample.Assignor is set. Arrived and Finished are running totals from
+	// any origin. Owner names the consumer that has the partition, and is empty if that is not known.
+	Topic, Owner      string
+	Arrived, Finished float64
 }
+
+// An Assignor is how a group divides partitions among its consumers. The zero value is
+// a queue in which any consumer can take any message.
+type Assignor int8
+
+const (
+	// Balanced gives all consumers the same number of partitions, to within one.
+	Balanced Assignor = iota + 1
+	// Ranges divides each topic into runs of neighbours. The first consumers get the longer runs.
+	Ranges
+)
 
 // A Floor is a throughput that the consumers must reach, whatever the backlog. The
 // server divides it by one replica's rate, and asks for at least one replica.

@@ -3,7 +3,10 @@ package server
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"regexp"
+	"strings"
 	"sync"
 	"time"
 
@@ -12,6 +15,7 @@ import (
 
 	"github.com/backlog-scaler/backlog-scaler/internal/connections"
 	"github.com/backlog-scaler/backlog-scaler/internal/kube"
+	"github.com/backlog-scaler/backlog-scaler/internal/learned"
 	"github.com/backlog-scaler/backlog-scaler/internal/plugins"
 	"github.com/backlog-scaler/backlog-scaler/internal/triggers"
 	"github.com/backlog-scaler/backlog-scaler/scalers"
@@ -20,6 +24,8 @@ import (
 // listTimeout is how long the server waits at start to learn of the workloads.
 const listTimeout = 20 * time.Second
 
+var stateName = regexp.MustCompile(`^[a-z0-9-]+/[a-z0-9.-]+$`)
+
 // Access is what the admin grants beyond a trigger's own keys.
 type Access struct {
 	ConfigFile            string        `name:"config" placeholder:"FILE" help:"Named connections, for connectionRef, and plugins. Changes to it, and to the files that it names, need no restart."`
@@ -27,6 +33,8 @@ type Access struct {
 	TriggerAuthentication bool          `help:"Let a trigger name a TriggerAuthentication of its namespace, and read that and its Secrets from the Kubernetes API."`
 	SecretRefresh         time.Duration `default:"30s" help:"How often each TriggerAuthentication in use is read again."`
 	WatchReplicas         bool          `help:"Watch ScaledObjects and their workloads, so that drain-time mode knows how many replicas are ready, and the sentinel which HPAs an outage has left without our metric."`
+	StateDir              string        `placeholder:"DIR" help:"Keep what drain-time mode learns in this folder, so that it outlasts a restart. Servers may share one."`
+	StateConfigmaps       string        `placeholder:"NAMESPACE/PREFIX" help:"Keep it in the ConfigMaps PREFIX-0 to PREFIX-7 instead, which must exist."`
 	Kubeconfig            string        `placeholder:"FILE" help:"Reach the Kubernetes API with this file, instead of as the pod's service account."`
 }
 
@@ -34,6 +42,10 @@ func (a Access) check() error {
 	switch {
 	case a.NoInlineConnections && a.ConfigFile == "":
 		return errors.New("--no-inline-connections needs --config, or no trigger could work")
+	case a.StateDir != "" && a.StateConfigmaps != "":
+		return errors.New("--state-dir conflicts with --state-configmaps; keep one")
+	case a.StateConfigmaps != "" && !stateName.MatchString(a.StateConfigmaps):
+		return fmt.Errorf("--state-configmaps is %q, but must be a namespace and the start of a name, such as keda/backlog-scaler-state", a.StateConfigmaps)
 	case a.TriggerAuthentication && a.SecretRefresh < time.Second:
 		return errors.New("--secret-refresh must be at least 1s")
 	}
@@ -65,7 +77,7 @@ func (a Access) open(list []scalers.Scaler, log *slog.Logger, metrics prometheus
 		}
 	}
 	var client dynamic.Interface
-	if a.TriggerAuthentication || a.WatchReplicas {
+	if a.TriggerAuthentication || a.WatchReplicas || a.StateConfigmaps != "" {
 		if client, err = kube.NewClient(a.Kubeconfig); err != nil {
 			return access, nil, err
 		}
@@ -87,6 +99,9 @@ func (a Access) open(list []scalers.Scaler, log *slog.Logger, metrics prometheus
 			authentications.Close()
 		})
 	}
+	access.Learned = learned.New(ctx, a.medium(client), log)
+	metrics.MustRegister(stateFailing(access.Learned))
+	running.Go(func() { access.Learned.Run(ctx) })
 	if a.WatchReplicas {
 		workloads := kube.NewWorkloads(client, log)
 		access.Workloads, access.workloads = workloads, workloads
@@ -100,6 +115,28 @@ func (a Access) open(list []scalers.Scaler, log *slog.Logger, metrics prometheus
 		running.Wait()
 		listed.Update(nil)
 	}, nil
+}
+
+// medium is nil if what is learned is not stored.
+func (a Access) medium(client dynamic.Interface) learned.Medium {
+	if namespace, prefix, given := strings.Cut(a.StateConfigmaps, "/"); given {
+		return kube.ConfigMaps{Client: client, Namespace: namespace, Prefix: prefix}
+	} else if a.StateDir != "" {
+		return learned.Dir(a.StateDir)
+	}
+	return nil
+}
+
+func stateFailing(store *learned.Store) prometheus.Collector {
+	return prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "backlog_scaler_state_failing",
+		Help: "1 while a part of the learned state cannot be read or stored, otherwise 0.",
+	}, func() float64 {
+		if store.Failing() {
+			return 1
+		}
+		return 0
+	})
 }
 
 // configValid is 1 for a server with no config file, so that one alert suits all.

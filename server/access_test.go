@@ -11,13 +11,15 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/backlog-scaler/backlog-scaler/internal/triggers"
 )
 
 func TestAccessIsOffUntilGranted(t *testing.T) {
 	access, stop, err := DefaultConfig().open(nil, slog.New(slog.DiscardHandler), prometheus.NewRegistry())
 	require.NoError(t, err)
 	defer stop()
-	assert.Zero(t, access)
+	assert.Equal(t, granted{Access: triggers.Access{Learned: access.Learned}}, access, "only the learned state is kept, in memory")
 }
 
 func TestAccessFlagsThatCannotWork(t *testing.T) {

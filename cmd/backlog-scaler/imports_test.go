@@ -21,7 +21,8 @@ func TestImportsGoOneWay(t *testing.T) {
 		{"one package knows Kafka's protocol", `^scalers/kafka`, `/cluster$|/kafkatest$`, `sarama|kmsg`},
 		{"the cluster knows no other part of Kafka", `/cluster$`, `^$`, `^scalers/kafka`},
 		{"the long poll knows only the cluster", `/longpoll$`, `^$`, `^scalers/kafka($|/pagecache|/internal/survey)`},
-		{"the policy does no I/O", `^internal/policy$`, `^$`, `^(os|net|io)|^internal/`},
+		{"the policy does no I/O", `^internal/policy$`, `^$`, `^(os|net|io)|^internal/(?:[^e]|explain)`},
+		{"the estimator knows no rule", `^internal/estimate$`, `^$`, `^(os|net|io)|^internal/`},
 	} {
 		checked := 0
 		for line := range strings.Lines(strings.ReplaceAll(string(listing), module, "")) {

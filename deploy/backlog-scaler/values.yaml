@@ -40,6 +40,10 @@ tls:
 # an outage has left without our metric.
 watchReplicas: true
 
+# Keeps what drain-time mode learns in eight ConfigMaps of the release's
+# namespace, which are all that the server may write.
+keepState: true
+
 triggerAuthentication:
   # The namespaces whose triggers may use the key triggerAuthentication, or
   # ["*"]. The server gets the right to read any Secret in them by name.

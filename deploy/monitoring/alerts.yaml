@@ -58,6 +58,20 @@ groups:
         annotations:
           summary: The config file has a mistake.
           description: The last good config is in use, but a new replica would not start. The server's log names the mistake.
+      - alert: BacklogScalerStateFailing
+        expr: backlog_scaler_state_failing == 1
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: What drain-time mode learns is not being stored.
+          description: Scaling goes on, but a restart would lose the learned rates. The server's log has the reason.
+      - alert: BacklogScalerHotPartition
+        expr: max by (object_namespace, object, partition) (backlog_scaler_trigger_hot_partition) > 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Partition {{ $labels.partition }} outruns its consumer in {{ $labels.object_namespace }}/{{ $labels.object }}."
+          description: More replicas would not help it. Spread its keys, add partitions, or make the consumer faster.
       - alert: BacklogScalerReadingFromDisk
         expr: max by (object_namespace, object) (backlog_scaler_trigger_disk_lag) > 0
         for: 15m

@@ -21,7 +21,6 @@ import (
 
 	"github.com/backlog-scaler/backlog-scaler/e2e/harness"
 	"github.com/backlog-scaler/backlog-scaler/internal/kube"
-	"github.com/backlog-scaler/backlog-scaler/internal/policy"
 )
 
 func (s site) testPodsAreAdmitted(t *testing.T) {
@@ -42,6 +41,10 @@ func (s site) testRights(t *testing.T) {
 		"get secrets --namespace keda":        "no",
 		"watch deployments --all-namespaces":  "yes",
 		"patch deployments --namespace owner": "no",
+
+		"update configmaps/backlog-scaler-state-7 --namespace " + releaseNamespace: "yes",
+		"update configmaps/other --namespace " + releaseNamespace:                  "no",
+		"create configmaps --namespace " + releaseNamespace:                        "no",
 	} {
 		args := append([]string{"--kubeconfig", s.kubeconfig, "auth", "can-i"}, strings.Fields(request)...)
 		answer, _, _ := harness.Try(s.cluster.KubectlCommand(args...)) // "no" is an exit status too
@@ -91,7 +94,7 @@ func (s site) testReplicas(t *testing.T) {
 		s.trigger(map[string]string{"scalerType": "redis", "connectionRef": "shared", "listName": "watched"}),
 	}})
 	harness.Eventually(t, "three ready replicas", func() error {
-		if got, known := workloads.Replicas(workload.Namespace, workload.Name); !known || got != (policy.Replicas{Desired: 3, Ready: 3}) {
+		if got, known := workloads.Replicas(workload.Namespace, workload.Name); !known || got.Template == "" || [3]int{got.Desired, got.Ready, got.Total} != [3]int{3, 3, 3} {
 			return fmt.Errorf("got %+v, %t", got, known)
 		}
 		return nil

@@ -1,5 +1,5 @@
-// Package drain tests drain-time mode through real KEDA, the real HPA, a real NATS
-// server and real consumers.
+// Package drain tests drain-time mode through real KEDA and the real HPA, with real
+// consumers of NATS, Kafka and Celery.
 package drain
 
 import (
@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"slices"
 	"testing"
 	"time"
 
@@ -45,6 +46,16 @@ func TestDrainTime(t *testing.T) {
 		})
 		s.produce(t, highLoad-lowLoad)
 	}
+
+	t.Run("Java consumers", func(t *testing.T) {
+		t.Parallel()
+		javaConsumers(t, cluster, slices.Clone(flags))
+	})
+
+	t.Run("Celery workers", func(t *testing.T) {
+		t.Parallel()
+		celeryWorkers(t, cluster, shared)
+	})
 
 	t.Run("settles at the need with the queue near empty, and stays through a restart", func(t *testing.T) {
 		t.Parallel()
@@ -111,15 +122,17 @@ func TestDrainTime(t *testing.T) {
 // lasts waits until check has passed for a whole period.
 func lasts(t *testing.T, period time.Duration, what string, check func() error) {
 	t.Helper()
-	since := time.Now()
-	harness.Eventually(t, what, func() error {
+	lastsWithin(t, period, harness.Patience, what, check)
+}
+
+// lastsWithin is lasts with its own limit on the wait.
+func lastsWithin(t *testing.T, period, limit time.Duration, what string, check func() error) {
+	t.Helper()
+	began := time.Now()
+	for since := began; time.Since(since) < period; time.Sleep(250 * time.Millisecond) {
 		if err := check(); err != nil {
 			since = time.Now()
-			return err
+			require.Less(t, time.Since(began), limit, "waiting for %s: %v", what, err)
 		}
-		if held := time.Since(since); held < period {
-			return fmt.Errorf("it has lasted only %v", held.Round(time.Second))
-		}
-		return nil
-	})
+	}
 }

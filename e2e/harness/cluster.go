@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/dynamic"
@@ -35,6 +36,17 @@ type Cluster struct {
 // operator and metrics adapter. KEDA's own namespace is "keda".
 func StartCluster(t testing.TB) *Cluster {
 	t.Helper()
+	return startCluster(t, 2*time.Second, 5*time.Second)
+}
+
+// StartClusterInRealTime is [StartCluster] with the HPA's default timings.
+func StartClusterInRealTime(t testing.TB) *Cluster {
+	t.Helper()
+	return startCluster(t, 15*time.Second, 5*time.Minute)
+}
+
+func startCluster(t testing.TB, period, stabilization time.Duration) *Cluster {
+	t.Helper()
 	c := &Cluster{
 		bin:   filepath.Join(Conda(t, "kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd=3.4.16"), "bin"),
 		home:  t.TempDir(),
@@ -54,7 +66,7 @@ func StartCluster(t testing.TB) *Cluster {
 		"--kubeconfig", c.Kubeconfig, "--leader-elect=false", "--secure-port=0",
 		"--controllers=deployment,replicaset,horizontalpodautoscaling,garbagecollector,job",
 		"--kube-api-qps=200", "--kube-api-burst=400",
-		"--horizontal-pod-autoscaler-sync-period=2s", "--horizontal-pod-autoscaler-downscale-stabilization=5s")
+		"--horizontal-pod-autoscaler-sync-period", period.String(), "--horizontal-pod-autoscaler-downscale-stabilization", stabilization.String())
 	return c
 }
 

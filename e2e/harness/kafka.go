@@ -83,12 +83,8 @@ func StartKafka(t testing.TB, options KafkaOptions) *Kafka {
 	if jvm == nil {
 		jvm = []string{"-Xms128m", "-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"}
 	}
-	version := KafkaVersion
-	if Oldest() {
-		version = OldestKafkaVersion
-	}
 	jvm = append([]string{
-		"-cp", filepath.Join(installKafka(t, version), "*"),
+		"-cp", KafkaJars(t),
 		"-Djava.net.preferIPv4Stack=true",
 		"-Djava.io.tmpdir=" + t.TempDir(),
 		"-Dorg.slf4j.simpleLogger.showDateTime=true",
@@ -179,6 +175,16 @@ func (n *KafkaNode) Restart(t testing.TB) {
 	t.Helper()
 	n.Process.Restart(t)
 	n.AwaitReady(t)
+}
+
+// KafkaJars returns the class path of the broker, which has the Java client too.
+func KafkaJars(t testing.TB) string {
+	t.Helper()
+	version := KafkaVersion
+	if Oldest() {
+		version = OldestKafkaVersion
+	}
+	return filepath.Join(installKafka(t, version), "*")
 }
 
 // installKafka returns a folder with the jars of Kafka's broker and its dependencies.

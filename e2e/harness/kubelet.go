@@ -16,6 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 // Consumer is the program of one pod. Its context ends when the pod is deleted.
@@ -36,6 +38,10 @@ type Kubelet struct {
 // RunPods runs the pods that match a label selector until the test ends. With a
 // nil consumer they are ready but do nothing.
 func (c *Cluster) RunPods(t testing.TB, namespace, selector string, consumer Consumer) *Kubelet {
+	return c.runPods(t, namespace, selector, 0, consumer)
+}
+
+func (c *Cluster) runPods(t testing.TB, namespace, selector string, startup time.Duration, consumer Consumer) *Kubelet {
 	if consumer == nil {
 		consumer = func(ctx context.Context) error {
 			<-ctx.Done()
@@ -61,7 +67,11 @@ func (c *Cluster) RunPods(t testing.TB, namespace, selector string, consumer Con
 				pod := added.(*unstructured.Unstructured)
 				ctx, stop := context.WithCancel(t.Context())
 				stops[pod.GetName()] = stop
-				k.wg.Go(func() { k.run(ctx, pod) })
+				k.wg.Go(func() {
+					if kit.Sleep(ctx, startup) {
+						k.run(ctx, pod)
+					}
+				})
 			},
 			DeleteFunc: func(deleted any) {
 				if pod, err := cache.DeletionHandlingObjectToName(deleted); err == nil {

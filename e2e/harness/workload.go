@@ -38,6 +38,8 @@ type Workload struct {
 	Env map[string]string
 	// Consumer runs in each pod. If it is nil, pods are ready but do nothing.
 	Consumer Consumer
+	// Startup is how long a new pod waits before it is ready and runs that.
+	Startup time.Duration
 }
 
 // Scaled is a workload that KEDA scales.
@@ -80,7 +82,7 @@ func (c *Cluster) newScaled(t testing.TB, resource schema.GroupVersionResource, 
 	if s.Namespace == "" {
 		s.Namespace = c.Namespace(t)
 	}
-	s.Kubelet = c.RunPods(t, s.Namespace, "app="+s.Name, workload.Consumer)
+	s.Kubelet = c.runPods(t, s.Namespace, "app="+s.Name, workload.Startup, workload.Consumer)
 	return s
 }
 

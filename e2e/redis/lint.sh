@@ -1,5 +1,5 @@
 #!/bin/sh
-# Lints and type-checks the Python and JavaScript in testdata. It needs python3 with venv, and npm.
+# Lints and type-checks the Python and JavaScript in testdata, and the Python in ../drain. It needs python3 with venv, and npm.
 set -eu
 
 python_packages="ruff==0.17.8 mypy==2.5.0 celery-types==0.26.0"
@@ -16,9 +16,11 @@ if [ ! -e "$tools/.complete" ]; then
 	touch "$tools/.complete"
 fi
 
-"$tools/bin/ruff" check --no-cache --target-version py310 --extend-select ANN,B,I .
-"$tools/bin/ruff" format --no-cache --check .
-"$tools/bin/mypy" --strict --cache-dir "$tools/mypy" .
+for folder in . ../../drain/testdata; do
+	"$tools/bin/ruff" check --no-cache --target-version py310 --extend-select ANN,B,I "$folder"
+	"$tools/bin/ruff" format --no-cache --check "$folder"
+	"$tools/bin/mypy" --strict --cache-dir "$tools/mypy" "$folder"
+done
 
 # tsc finds packages beside the file that it checks.
 cp ./*.cjs "$tools"

@@ -15,26 +15,14 @@ import (
 	"github.com/backlog-scaler/backlog-scaler/e2e/harness"
 )
 
-func cacheName(packages []string) string {
-	return strings.NewReplacer("==", "-", "@", "-").Replace(strings.Join(packages, "_"))
-}
-
 func TestCelery(t *testing.T) {
 	t.Parallel()
-	packages := []string{"celery==5.7.0", "kombu==5.7.0", "redis==8.2.1", "packaging==26.3"}
-	if harness.Oldest() {
-		packages = []string{"celery==5.2.7", "kombu==5.2.4", "redis==4.6.0"}
-	}
-	bin := filepath.Join(harness.Install(t, "python-"+cacheName(packages), func(dir string) {
-		harness.Run(t, harness.Command{Path: harness.Need(t, "python3", "run Celery"), Args: []string{"-m", "venv", dir}})
-		harness.Run(t, harness.Command{Path: filepath.Join(dir, "bin", "pip"), Args: append([]string{"install", "--quiet"}, packages...)})
-	}), "bin")
 	server := Start(t, Release())
 	g := singleTarget(server)
 	python := func(transportOptions string, args ...string) harness.Command {
-		return harness.Command{Name: "celery", Path: filepath.Join(bin, "python"), Args: args, Dir: "testdata", Env: []string{
-			fmt.Sprintf("BROKER_URL=redis://:%s@%s", Password, server.Addr), "TRANSPORT_OPTIONS=" + transportOptions, "PYTHONDONTWRITEBYTECODE=1",
-		}}
+		command := Celery(t, server, args...)
+		command.Env = append(command.Env, "TRANSPORT_OPTIONS="+transportOptions)
+		return command
 	}
 	celery := keys{"queueFormat": "celery"}
 

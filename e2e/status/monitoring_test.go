@@ -59,6 +59,7 @@ func TestDashboardAndAlerts(t *testing.T) {
 	config := server.DefaultConfig()
 	config.ConfigFile = harness.WriteFile(t, "config.yaml", "connections: {}\n")
 	config.WatchReplicas, config.Kubeconfig = true, fakeKubernetes(t)
+	config.StateDir = filepath.Join(t.TempDir(), "state")
 	admin, client := serve(t, config)
 	targets := harness.WriteFile(t, "targets.json", "[]")
 	prom := prometheus.Start(t, fmt.Sprintf(`
@@ -114,9 +115,16 @@ scrape_configs:
 	awaitAlerts("no alert while all is well", healthy, func(string) bool { return false })
 
 	require.NoError(t, os.WriteFile(config.ConfigFile, []byte("connections: ["), 0o600))
+	require.NoError(t, errors.Join(os.RemoveAll(config.StateDir), os.WriteFile(config.StateDir, nil, 0o600)))
 	broker.SetSample("orders", behindTheCache)
 	troubled := func() {
 		healthy()
+		sent := 10 * time.Since(start).Seconds()
+		broker.SetSample("skewed", scalers.Sample{
+			Waiting: sent / 2, Consumers: scalers.Known(1), Arrived: scalers.Known(sent), Assignor: scalers.Ranges,
+			Partitions: []scalers.Partition{{Name: "skewed/0", Owner: "a", Backlog: sent / 2, Arrived: sent, Finished: sent / 2}},
+		})
+		ask("sorter", "skewed", "targetDrainTime", "60s", "replicaRate", "5", "sampleInterval", "1s")
 		ask("billing", "orders")
 		ask("crashing", memq.Panics)
 		ask("lost", "missing")

@@ -11,7 +11,6 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/backlog-scaler/backlog-scaler/internal/policy"
 	"github.com/backlog-scaler/backlog-scaler/internal/simulate"
 	"github.com/backlog-scaler/backlog-scaler/internal/trace"
 )
@@ -35,15 +34,33 @@ type simulateCommand struct {
 	Thresholds        []time.Duration `group:"The policies" default:"1s,5s,10s,20s,30s,60s" help:"The thresholds to compare, as that much of one replica's work."`
 
 	ReplicaRate    float64       `group:"The cluster" default:"10" help:"The messages a second that one replica finishes."`
-	MinReplicas    int           `group:"The cluster" default:"1" help:"The fewest replicas."`
+	MinReplicas    int           `group:"The cluster" default:"1" help:"The fewest replicas. With 0, KEDA scales to zero."`
 	MaxReplicas    int           `group:"The cluster" default:"64" help:"The most replicas."`
 	Startup        time.Duration `group:"The cluster" default:"30s" help:"How long a new pod takes to begin work."`
+	Cooldown       time.Duration `group:"The cluster" default:"300s" help:"How long the trigger is inactive before KEDA scales to zero."`
 	SyncPeriod     time.Duration `group:"The cluster" default:"15s" help:"How often the HPA acts."`
 	Tolerance      float64       `group:"The cluster" default:"0.1" help:"The change that the HPA ignores."`
 	Stabilization  time.Duration `group:"The cluster" default:"300s" help:"How long the HPA waits before it scales in."`
-	StepFactor     float64       `group:"The cluster" default:"2" help:"One step out multiplies the replicas by at most this, or adds --step-pods if that is more."`
-	StepPods       int           `group:"The cluster" default:"4" help:"The pods that one step out may always add."`
+	StepFactor     *float64      `group:"The cluster" placeholder:"2" help:"Give the HPA a behavior, in which one step out multiplies the replicas by at most this, or adds --step-pods if that is more."`
+	StepPods       *int          `group:"The cluster" placeholder:"4" help:"Give the HPA a behavior, in which one step out may always add this many pods."`
 	SampleInterval time.Duration `group:"The cluster" default:"5s" help:"How often the scaler samples the broker."`
+
+	Partitions     int             `group:"The consumers" placeholder:"N" help:"Make them a Kafka group on this many partitions. Otherwise they share one queue."`
+	Skew           map[int]float64 `group:"The consumers" mapsep:"," placeholder:"PARTITION=SHARE,..." help:"Some partitions' shares of the arrivals, such as 3=0.4. The others divide the rest."`
+	Assignor       string          `group:"The consumers" enum:"range,cooperative-sticky" default:"range" help:"The group's assignor: range or cooperative-sticky."`
+	PollRecords    int             `group:"The consumers" default:"500" help:"The most records in a member's batch, as max.poll.records."`
+	CommitInterval time.Duration   `group:"The consumers" default:"5s" help:"How often a member commits the batches that it has finished."`
+	RebalancePause time.Duration   `group:"The consumers" default:"3s" help:"How long a rebalance takes to reach every member, which then ends its batch."`
+	RandomJobs     bool            `group:"The consumers" help:"Make each message take a random, exponential time."`
+	NoCounters     bool            `group:"The consumers" help:"Have the broker show only a backlog, as a Redis list does."`
+	Seed           uint64          `group:"The consumers" placeholder:"N" help:"Draw other random arrivals and job times."`
+
+	WarmUp          time.Duration   `group:"Events" placeholder:"TIME" help:"Leave this first part out of the results."`
+	RestartAt       []time.Duration `group:"Events" placeholder:"TIME" help:"Restart the scaler at these times from the start."`
+	RolloutAt       []time.Duration `group:"Events" placeholder:"TIME" help:"Replace every pod from these times on, with a surge of one."`
+	DownstreamRate  *float64        `group:"Events" placeholder:"RATE" help:"The most messages a second that the downstream takes."`
+	DownstreamFrom  time.Duration   `group:"Events" placeholder:"TIME" help:"When --downstream-rate begins to apply."`
+	DownstreamUntil time.Duration   `group:"Events" placeholder:"TIME" help:"When it ends, if before the trace does."`
 }
 
 func (c simulateCommand) Run(ctx context.Context, streams Console, p Program) error {
@@ -63,11 +80,17 @@ func (c simulateCommand) Run(ctx context.Context, streams Console, p Program) er
 	if c.MeanReplicas != nil {
 		factor = *c.MeanReplicas * c.ReplicaRate / mean
 	}
+	if err := c.checkSize(arrivals.Seconds(), mean*factor); err != nil {
+		return err
+	}
 	c.describe(streams.Err, arrivals, mean*factor)
 
 	comparison, err := simulate.Sweep{
-		Load: simulate.Scaled(arrivals, factor), Cluster: c.cluster(), Drain: c.settings(), Thresholds: c.Thresholds,
-		Progress: func(share float64) { progress("simulated %.0f%%", 100*share) },
+		Scenario: simulate.Scenario{
+			Load: simulate.Scaled(arrivals, factor), Cluster: c.cluster(), Consumers: c.consumers(), Events: c.events(), Settings: c.settings(),
+		},
+		Thresholds: c.Thresholds,
+		Progress:   func(share float64) { progress("simulated %.0f%%", 100*share) },
 	}.Run(ctx)
 	if err != nil {
 		return err
@@ -119,22 +142,6 @@ func (c simulateCommand) plotter(p Program) (func(simulate.Comparison) error, er
 		return nil, errors.New("--plot: this program leaves out the plotting library; backlog-scaler draws the same simulation")
 	}
 	return p.Plotter(c.Plot)
-}
-
-func (c simulateCommand) cluster() simulate.Cluster {
-	return simulate.Cluster{
-		ReplicaRate: c.ReplicaRate, MinReplicas: c.MinReplicas, MaxReplicas: c.MaxReplicas, Startup: c.Startup,
-		Sync: c.SyncPeriod, Tolerance: c.Tolerance, Stabilization: c.Stabilization, StepFactor: c.StepFactor, StepPods: c.StepPods,
-		SampleInterval: c.SampleInterval,
-	}
-}
-
-func (c simulateCommand) settings() policy.Settings {
-	settings := policy.Settings{TargetDrainTime: c.TargetDrainTime, TargetUtilization: c.TargetUtilization, MaxDrainRate: c.MaxDrainRate}
-	if c.RateGiven {
-		settings.ReplicaRate = c.ReplicaRate
-	}
-	return settings
 }
 
 // newProgress returns a function that prints a line at most once a second, and

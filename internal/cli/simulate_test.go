@@ -79,8 +79,26 @@ func TestSimulateDraws(t *testing.T) {
 }
 
 func TestSimulateNamesEveryBadFlag(t *testing.T) {
-	_, _, err := simulateHour(t, "--plot", "x.gif", "--mean-replicas", "0", "--sync-period", "1500ms", "--max-replicas", "0", "--replica-rate", "NaN", "--thresholds", "0s")
-	for _, flag := range []string{"--plot", "--mean-replicas", "--sync-period", "--max-replicas", "--replica-rate", "--thresholds"} {
+	_, _, err := simulateHour(t, "--plot", "x.gif", "--mean-replicas", "0", "--sync-period", "1500ms", "--max-replicas", "0", "--replica-rate", "NaN", "--thresholds", "0s",
+		"--partitions", "4", "--skew", "4=0.5", "--poll-records", "0", "--restart-at", "1500ms", "--downstream-from", "1m")
+	for _, flag := range []string{"--plot", "--mean-replicas", "--sync-period", "--max-replicas", "--replica-rate", "--thresholds", "--skew", "--poll-records", "--restart-at", "--downstream-rate"} {
 		assert.ErrorContains(t, err, flag)
 	}
+}
+
+func TestSimulateTakesAConsumerGroup(t *testing.T) {
+	meanWait := func(flags ...string) float64 {
+		text, _, err := simulateHour(t, append([]string{"--json", "--thresholds", "20s", "--partitions", "24", "--poll-records", "50"}, flags...)...)
+		require.NoError(t, err)
+		var got simulate.Comparison
+		require.NoError(t, json.Unmarshal([]byte(text), &got))
+		return got.Drain.MeanWaitSeconds
+	}
+	even := meanWait("--assignor", "cooperative-sticky", "--min-replicas", "0", "--rollout-at", "5m", "--restart-at", "10m,30m")
+	assert.Less(t, even, 5.0)
+	assert.Greater(t, meanWait("--skew", "3=0.2,4=0.1"), 10*even)
+	assert.Greater(t, meanWait("--downstream-rate", "50", "--downstream-from", "20m", "--downstream-until", "30m"), 10*even)
+
+	_, _, err := simulateHour(t, "--partitions", "2", "--replica-rate", "1e6", "--mean-replicas", "1")
+	assert.ErrorContains(t, err, "over the limit")
 }

@@ -1,6 +1,6 @@
 // Package kube reads two things from the Kubernetes API, and answers for them
 // from memory: the replicas of scaled workloads, and TriggerAuthentications.
-// It never writes to the API.
+// It writes only the ConfigMaps of the learned state.
 package kube
 
 import (

@@ -3,6 +3,9 @@ package kube
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
 	"log/slog"
 	"sync"
 
@@ -10,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 
-	"github.com/backlog-scaler/backlog-scaler/internal/policy"
+	"github.com/backlog-scaler/backlog-scaler/internal/estimate"
 )
 
 // workloadKinds are the targets known to have spec.replicas and status.readyReplicas.
@@ -31,7 +34,7 @@ type Workloads struct {
 }
 
 type workloadKind struct {
-	*mirror[policy.Replicas]
+	*mirror[estimate.Replicas]
 	// wanted closes when a ScaledObject first targets this kind.
 	wanted chan struct{}
 	want   func()
@@ -91,10 +94,10 @@ func (w *Workloads) Wait(ctx context.Context) {
 
 // Replicas returns the state of a ScaledObject's target without blocking. It
 // returns false for an unknown object or kind, and when the API is out of reach.
-func (w *Workloads) Replicas(namespace, scaledObjectName string) (policy.Replicas, bool) {
+func (w *Workloads) Replicas(namespace, scaledObjectName string) (estimate.Replicas, bool) {
 	found := w.ScaledObject(namespace, scaledObjectName).target
 	if found.kind == nil {
-		return policy.Replicas{}, false
+		return estimate.Replicas{}, false
 	}
 	return found.kind.get(objectName{namespace, found.name})
 }
@@ -111,12 +114,18 @@ func (w *Workloads) targetOf(scaledObject *unstructured.Unstructured) target {
 	return target{kind, field("name")}
 }
 
-func replicasOf(workload *unstructured.Unstructured) policy.Replicas {
+func replicasOf(workload *unstructured.Unstructured) estimate.Replicas {
 	desired, found, _ := unstructured.NestedInt64(workload.Object, "spec", "replicas")
 	if !found {
 		desired = 1
 	}
 	// The API leaves the field out when it is 0.
 	ready, _, _ := unstructured.NestedInt64(workload.Object, "status", "readyReplicas")
-	return policy.Replicas{Desired: int(desired), Ready: int(ready)}
+	total, _, _ := unstructured.NestedInt64(workload.Object, "status", "replicas")
+	replicas := estimate.Replicas{Desired: int(desired), Ready: int(ready), Total: int(total)}
+	if template, found, _ := unstructured.NestedFieldNoCopy(workload.Object, "spec", "template"); found {
+		text, _ := json.Marshal(template) // it came as JSON, and a map's keys are written in order
+		replicas.Template = fmt.Sprintf("%.8x", sha256.Sum256(text))
+	}
+	return replicas
 }

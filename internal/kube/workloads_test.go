@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"strconv"
 	"sync"
@@ -13,7 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/backlog-scaler/backlog-scaler/internal/policy"
+	"github.com/backlog-scaler/backlog-scaler/internal/estimate"
 )
 
 func startWorkloads(t *testing.T, api *fakeAPI) *Workloads {
@@ -33,7 +34,7 @@ func assertReplicas(t *testing.T, w *Workloads, namespace, name string, desired,
 	t.Helper()
 	got, ok := w.Replicas(namespace, name)
 	require.True(t, ok)
-	assert.Equal(t, policy.Replicas{Desired: desired, Ready: ready}, got)
+	assert.Equal(t, estimate.Replicas{Desired: desired, Ready: ready}, got)
 }
 
 func assertUnknown(t *testing.T, w *Workloads, namespace, name string) {
@@ -125,5 +126,23 @@ func TestAnAbsentAPIDoesNotHoldUpTheStart(t *testing.T) {
 		began := time.Now()
 		assertUnknown(t, startWorkloads(t, api), "a", "orders")
 		assert.Zero(t, time.Since(began))
+	})
+}
+
+func TestASurgeAndANewPodTemplateShow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		api := newFakeAPI(t)
+		api.put("scaledobjects", "a", "orders", `spec: {scaleTargetRef: {name: worker}}`)
+		w := startWorkloads(t, api)
+		replicas := func(desired int, image string) estimate.Replicas {
+			api.put("deployments", "a", "worker", fmt.Sprintf(`{spec: {replicas: %d, template: {spec: {containers: [{image: %s}]}}}, status: {replicas: 10}}`, desired, image))
+			synctest.Wait()
+			got, _ := w.Replicas("a", "orders")
+			return got
+		}
+		first := replicas(9, "one")
+		assert.Equal(t, 10, first.Total)
+		assert.Equal(t, first.Template, replicas(5, "one").Template)
+		assert.NotEqual(t, first.Template, replicas(5, "two").Template)
 	})
 }

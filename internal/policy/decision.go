@@ -33,6 +33,14 @@ type Decision struct {
 	ArrivalRate, ReplicaRate scalers.Optional[float64]
 	// DrainTime is how long the backlog is expected to take with Replicas.
 	DrainTime scalers.Optional[time.Duration]
+	// HotPartitions get more messages than one consumer can finish, the hottest first.
+	HotPartitions []HotPartition
+}
+
+// A HotPartition outruns its consumer by a factor of Load.
+type HotPartition struct {
+	Name string
+	Load float64
 }
 
 func (d *Decision) say(format string, args ...any) {
@@ -48,19 +56,6 @@ func (d *Decision) limit(want *demand, most int, name string) bool {
 	want.set(most)
 	d.Limit = name
 	return true
-}
-
-// forecast sets DrainTime, if the replicas outrun the arrivals.
-func (d *Decision) forecast(backlog float64) {
-	if !d.ReplicaRate.Known {
-		return
-	}
-	const longest = 100 * 365 * 24 * 3600
-	if spare := float64(d.Replicas)*d.ReplicaRate.Value - d.ArrivalRate.Value; backlog == 0 {
-		d.DrainTime.Known = true
-	} else if backlog < spare*longest {
-		d.DrainTime = scalers.Known(time.Duration(backlog / spare * float64(time.Second)))
-	}
 }
 
 // A figure prints as people write numbers: no exponent, and few decimals.

@@ -8,9 +8,6 @@ const (
 	// The HPA holds a value's thousandths in 64 bits, and replicas in 32.
 	mostValue    = 9e15
 	mostReplicas = math.MaxInt32
-	// The HPA ignores a value within a tenth of what its replicas stand for, so it
-	// scales in at moveDown times them.
-	moveDown = 0.895
 )
 
 // A demand is a metric's value and target, as the HPA will see them.

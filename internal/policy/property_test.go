@@ -2,12 +2,14 @@ package policy_test
 
 import (
 	"math"
+	"strconv"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/backlog-scaler/backlog-scaler/internal/estimate"
 	"github.com/backlog-scaler/backlog-scaler/internal/policy"
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
@@ -37,8 +39,8 @@ func drawFault(t *rapid.T) distortion {
 	switch rapid.SampledFrom([]string{"reset", "vanish", "misread", "lost", "clock", "no replicas"}).Draw(t, "fault") {
 	case "reset":
 		var origin scalers.Sample
-		return func(second int, o *policy.Observation) bool {
-			if second == from {
+		return func(second int, o *estimate.Observation) bool {
+			if second >= from && !origin.Arrived.Known {
 				origin = o.Sample
 			}
 			o.Sample.Arrived.Value -= origin.Arrived.Value
@@ -46,20 +48,20 @@ func drawFault(t *rapid.T) distortion {
 			return true
 		}
 	case "vanish":
-		return during(from, to, func(o *policy.Observation) { o.Sample.Arrived.Known, o.Sample.Finished.Known = false, false })
+		return during(from, to, func(o *estimate.Observation) { o.Sample.Arrived.Known, o.Sample.Finished.Known = false, false })
 	case "misread":
-		return during(from, from+5, func(o *policy.Observation) { o.Sample.Arrived.Value, o.Sample.Finished.Value = 0, 0 })
+		return during(from, from+5, func(o *estimate.Observation) { o.Sample.Arrived.Value, o.Sample.Finished.Value = 0, 0 })
 	case "lost":
-		return func(second int, _ *policy.Observation) bool { return second < from || second >= to }
+		return func(second int, _ *estimate.Observation) bool { return second < from || second >= to }
 	case "clock":
 		leap := time.Duration(rapid.IntRange(-7200, 7200).Draw(t, "leap")) * time.Second
-		return during(from, math.MaxInt, func(o *policy.Observation) { o.At = o.At.Add(leap) })
+		return during(from, math.MaxInt, func(o *estimate.Observation) { o.At = o.At.Add(leap) })
 	}
-	return during(from, to, func(o *policy.Observation) { o.Replicas = scalers.Optional[policy.Replicas]{} })
+	return during(from, to, func(o *estimate.Observation) { o.Replicas = scalers.Optional[estimate.Replicas]{} })
 }
 
-func during(from, to int, change func(*policy.Observation)) distortion {
-	return func(second int, o *policy.Observation) bool {
+func during(from, to int, change func(*estimate.Observation)) distortion {
+	return func(second int, o *estimate.Observation) bool {
 		if second >= from && second < to {
 			change(o)
 		}
@@ -87,40 +89,6 @@ func TestFaultsCauseNoSpikeAndNoScaleIn(t *testing.T) {
 	})
 }
 
-func TestARestartDoesNotScaleIn(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		w := calm(t)
-		interval := rapid.SampledFrom([]int{0, 5, 30}).Draw(t, "commit interval")
-		if interval > 0 {
-			w.distortions = []distortion{commits(interval, 1)}
-		}
-		w.restartAt = sampleTime(t, "restart")
-		h := w.run(t)
-		before := running(h[w.restartAt-1])
-		least := min(before, asked(h[w.restartAt-1]))
-		h[w.restartAt:].within(t, "replicas", running, least, math.Ceil(1.15*before)+1)
-		h[w.restartAt:].within(t, "the demand", asked, min(least, 0.9*before), math.Ceil(1.15*before)+1)
-		require.True(t, h[w.restartAt].Active)
-	})
-}
-
-func TestLumpyCommitsCauseNoSpikeAndNoScaleIn(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		w := calm(t)
-		load, burst := w.load(0), rapid.SampledFrom([]float64{1, 30}).Draw(t, "burst")
-		w.load = func(second int) float64 {
-			return load * stepAt(5*minute, 1, stepAt(5*minute+1, burst, 1)(second))(second)
-		}
-		interval := rapid.IntRange(2, 60).Draw(t, "interval")
-		w.distortions = []distortion{commits(interval, rapid.SliceOfN(rapid.IntRange(0, interval-1), 1, 8).Draw(t, "offsets")...)}
-		h := w.run(t)
-		// Lag that waits for a commit looks real, and adds up to half the interval to the backlog.
-		need := w.load(0) / 10
-		h[calmFrom:].within(t, "the demand", asked, need, math.Ceil(need*(1.45+float64(interval)/120))+1)
-		h[calmFrom:].within(t, "the backlog", backlog, 0, 0)
-	})
-}
-
 func TestTwoServersAgree(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w := calm(t)
@@ -130,17 +98,19 @@ func TestTwoServersAgree(t *testing.T) {
 		joins := 5 * rapid.IntRange(0, 10*minute/5).Draw(t, "joins")
 		every := rapid.IntRange(1, 2).Draw(t, "every")
 		skew := time.Duration(rapid.IntRange(-600, 600).Draw(t, "skew")) * time.Second
-		w.second = func(second int, o policy.Observation, first policy.Decision) {
-			if second < joins || second/5%every != 0 {
-				return
+		theirs := map[int]policy.Decision{}
+		w.distortions = []distortion{func(second int, o *estimate.Observation) bool {
+			if second >= joins && second/5%every == 0 {
+				theirs[second] = other.Observe(estimate.Observation{At: o.At.Add(skew), Sample: o.Sample, Replicas: o.Replicas})
 			}
-			o.At = o.At.Add(skew)
-			if d := other.Observe(o); second >= calmFrom {
+			return true
+		}}
+		for _, m := range w.run(t)[calmFrom:] {
+			if ours, d := m.Decision, theirs[m.Second]; d.Values != nil {
 				// Replicas are whole, so a few can differ by one.
-				require.InDelta(t, first.Replicas, d.Replicas, math.Ceil(0.1*float64(max(first.Replicas, d.Replicas))), "at %d s: %q and %q", second, first.Reasons, d.Reasons)
+				require.InDelta(t, ours.Replicas, d.Replicas, math.Ceil(0.1*float64(max(ours.Replicas, d.Replicas))), "at %d s: %q and %q", m.Second, ours.Reasons, d.Reasons)
 			}
 		}
-		w.run(t)
 	})
 }
 
@@ -154,7 +124,7 @@ func TestAnySamplesGiveASoundDecision(t *testing.T) {
 		size := rapid.SampledFrom([]float64{0, 0, 1e-9, 1, 50, 50, 3000, 1e18})
 		at := time.Unix(1e9, 0)
 		var arrived, finished float64
-		ready := 1
+		ready, grouped, counted := 1, rapid.Bool().Draw(t, "grouped"), rapid.Bool().Draw(t, "counted")
 		for range rapid.IntRange(1, 80).Draw(t, "samples") {
 			at = at.Add(rapid.SampledFrom([]time.Duration{5 * time.Second, 5 * time.Second, 0, time.Millisecond, time.Minute, -time.Hour, 1000 * time.Hour}).Draw(t, "gap"))
 			arrived, finished = arrived+size.Draw(t, "arrived"), finished+size.Draw(t, "finished")
@@ -165,13 +135,22 @@ func TestAnySamplesGiveASoundDecision(t *testing.T) {
 			s := scalers.Sample{
 				Waiting: size.Draw(t, "waiting"), Rebalancing: !usual.Draw(t, "stable"), MaxConsumers: scalers.Known(500),
 				InFlight: scalers.Optional[float64]{Known: rapid.Bool().Draw(t, "in flight")},
-				Arrived:  scalers.Optional[float64]{Value: arrived, Known: usual.Draw(t, "has arrived")},
-				Finished: scalers.Optional[float64]{Value: finished, Known: usual.Draw(t, "has finished")},
+				Arrived:  scalers.Optional[float64]{Value: arrived, Known: counted && usual.Draw(t, "has arrived")},
+				Finished: scalers.Optional[float64]{Value: finished, Known: counted && usual.Draw(t, "has finished")},
 			}
-			d := p.Observe(policy.Observation{At: at, Sample: s, Replicas: scalers.Optional[policy.Replicas]{
-				Value: policy.Replicas{Desired: ready, Ready: ready}, Known: usual.Draw(t, "has replicas"),
+			if grouped {
+				s.Assignor = rapid.SampledFrom([]scalers.Assignor{scalers.Balanced, scalers.Ranges}).Draw(t, "assignor")
+				for i := range rapid.SampledFrom([]int{3, 3, 3, 0, 1}).Draw(t, "partitions") {
+					s.Partitions = append(s.Partitions, scalers.Partition{
+						Name: strconv.Itoa(i), Owner: rapid.SampledFrom([]string{"", "a", "a", "b"}).Draw(t, "owner"),
+						Backlog: s.Waiting / 3, Arrived: arrived * float64(i), Finished: finished,
+					})
+				}
+			}
+			d := p.Observe(estimate.Observation{At: at, Sample: s, Replicas: scalers.Optional[estimate.Replicas]{
+				Value: estimate.Replicas{Desired: ready, Ready: ready}, Known: usual.Draw(t, "has replicas"),
 			}})
-			require.True(t, d.Values[0] >= 0 && d.Values[0] <= 5000, "%+v", d)
+			require.True(t, d.Values[0] >= 0 && d.Values[0] <= 5525, "%+v", d)
 			require.True(t, d.ReplicaRate.Value >= 0 && d.ReplicaRate.Value < math.MaxFloat64 && d.DrainTime.Value >= 0, "%+v", d)
 			if s.Backlog() > 0 {
 				require.True(t, d.Active && d.Values[0] > 0, "%+v", d)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/backlog-scaler/backlog-scaler/internal/estimate"
 	"github.com/backlog-scaler/backlog-scaler/internal/policy"
 	"github.com/backlog-scaler/backlog-scaler/internal/simulate"
 	"github.com/backlog-scaler/backlog-scaler/scalers"
@@ -37,17 +38,21 @@ func TestStopsAddingReplicasThatDoNotHelp(t *testing.T) {
 			"learned":        {load: taught(steady(60))},
 			"never measured": {load: steady(60)},
 			"noisy":          {load: taught(noisy(7, steady(60)))},
-			"Kafka":          {load: taught(steady(60)), distortions: []distortion{commits(5, 0, 2), withoutKubernetes(1)}},
+			"Kafka":          {load: taught(steady(60)), consumers: kafka(240, 10), distortions: []distortion{withoutKubernetes}},
 			"given":          {load: steady(60), settings: policy.Settings{TargetDrainTime: time.Minute, ReplicaRate: 10}},
 		} {
 			t.Run(name+", "+how, func(t *testing.T) {
 				w.seconds, w.capacity = hour, troubled(troubleFrom, sink)
 				h := w.run(t)
-				h[troubleFrom+4*minute:troubleTo].within(t, "replicas", running, 4, 8)
-				h[troubleFrom+4*minute:troubleTo].within(t, "the guard", guarded, 1, 1)
+				limit, pause := 8.0, 0.0
+				if w.consumers.Partitions > 0 {
+					limit, pause = 10, 5*60 // commits can leave a trial too close to call, and a scale-in pauses the group
+				}
+				h[troubleFrom+4*minute:troubleTo].within(t, "replicas", running, 4, limit)
+				h[troubleFrom+4*minute:troubleFrom+14*minute].within(t, "the guard", guarded, 1, 1)
 				least, most := h[troubleFrom+5*minute : troubleTo].span(asked)
 				assert.Greater(t, most, least, "more replicas are tried at intervals")
-				h[troubleTo+10*minute:].within(t, "the backlog", backlog, 0, 100)
+				h[troubleTo+10*minute:].within(t, "the backlog", backlog, 0, 100+pause)
 				h[hour-minute:].within(t, "replicas", running, 6, 9)
 			})
 		}
@@ -58,7 +63,8 @@ func TestALoadThatOutgrowsItsSink(t *testing.T) {
 	for _, before := range []float64{0, 5, 20, 30} {
 		t.Run(fmt.Sprint(before), func(t *testing.T) {
 			h := world{seconds: hour, load: taught(stepAt(troubleFrom, before, 60)), capacity: troubled(0, sinks["full at 4"])}.run(t)
-			h[troubleFrom+4*minute:troubleTo].within(t, "replicas", running, 4, 8)
+			h[troubleFrom:troubleTo].within(t, "replicas", running, 1, 20)
+			h[troubleFrom+10*minute:troubleTo].within(t, "replicas", running, 4, 8)
 			h[hour-minute:].within(t, "the backlog", backlog, 0, 100)
 		})
 	}
@@ -81,7 +87,7 @@ func TestStartingPodsAreNoStall(t *testing.T) {
 	t.Run("ready a minute before they work", func(t *testing.T) {
 		h := world{
 			seconds: 40 * minute, load: load, cluster: func(c *simulate.Cluster) { c.Startup = time.Minute },
-			distortions: []distortion{func(_ int, o *policy.Observation) bool {
+			distortions: []distortion{func(_ int, o *estimate.Observation) bool {
 				o.Replicas.Value.Ready = o.Replicas.Value.Desired
 				return true
 			}},
@@ -131,7 +137,7 @@ func TestAStallIsSeenWithNoCountOfReplicas(t *testing.T) {
 	h := world{
 		settings: policy.Settings{TargetDrainTime: time.Minute, ReplicaRate: 10},
 		seconds:  hour, load: steady(60), capacity: troubled(troubleFrom, sinks["down"]),
-		distortions: []distortion{during(0, hour, func(o *policy.Observation) { o.Replicas = scalers.Optional[policy.Replicas]{} })},
+		distortions: []distortion{during(0, hour, func(o *estimate.Observation) { o.Replicas = scalers.Optional[estimate.Replicas]{} })},
 	}.run(t)
 	h[troubleFrom:troubleTo].within(t, "replicas", running, 7, 16)
 	h[troubleTo+10*minute:].within(t, "the backlog", backlog, 0, 0)

@@ -1,6 +1,9 @@
 package policy
 
-import "github.com/backlog-scaler/backlog-scaler/scalers"
+import (
+	"github.com/backlog-scaler/backlog-scaler/internal/estimate"
+	"github.com/backlog-scaler/backlog-scaler/scalers"
+)
 
 const (
 	// outrunFactor is how much faster than arrivals a capped workload may always go.
@@ -9,8 +12,17 @@ const (
 	capSlack = 1.08
 )
 
-// applyFloors raises a demand to the sample's Floors. rate is one replica's, or 0.
-func (p *Policy) applyFloors(d *Decision, want *demand, floors []scalers.Floor, running int, rate float64) {
+// sureRate is a replica's rate, or 0 if that is no more than a guess.
+func sureRate(e estimate.Estimate) float64 {
+	if e.Rate.Basis < estimate.Measured {
+		return 0
+	}
+	return e.Rate.Value
+}
+
+// applyFloors raises a demand to the sample's Floors.
+func (r rules) applyFloors(d *Decision, want *demand, floors []scalers.Floor, e estimate.Estimate) {
+	running, rate := e.Fleet.Ready, sureRate(e)
 	for _, floor := range floors {
 		least := 1
 		switch {
@@ -23,7 +35,7 @@ func (p *Policy) applyFloors(d *Decision, want *demand, floors []scalers.Floor, 
 			d.say("%s takes %v a second. Until one replica's rate is known, that keeps %v.", floor.Goal, figure(floor.Rate), replicaCount(least))
 		default:
 			if least = max(whole(floor.Rate/rate), 1); floor.MaxConsumers > 0 {
-				least = min(least, p.replicasFor(floor.MaxConsumers))
+				least = min(least, r.replicasFor(floor.MaxConsumers))
 			}
 			d.say("%s takes %v a second, which at %v for each replica asks for at least %v.", floor.Goal, figure(floor.Rate), figure(rate), replicaCount(least))
 		}
@@ -34,10 +46,11 @@ func (p *Policy) applyFloors(d *Decision, want *demand, floors []scalers.Floor, 
 }
 
 // applyCaps lowers a demand to the sample's Caps.
-func (p *Policy) applyCaps(d *Decision, want *demand, caps []scalers.Cap, running int, rate float64) {
+func (r rules) applyCaps(d *Decision, want *demand, caps []scalers.Cap, e estimate.Estimate) {
+	running, rate := e.Fleet.Ready, sureRate(e)
 	for _, c := range caps {
 		switch {
-		case rate == 0 && p.busy.uncounted:
+		case rate == 0 && !e.Fleet.Known:
 			d.say("%s is not applied, because the number of running replicas is unknown.", c.Name)
 		case rate == 0:
 			if d.limit(want, running, c.Name) {

@@ -59,12 +59,17 @@ func (s Settings) check(trigger scalers.Trigger) error {
 		noRates += ": " + strings.TrimSuffix(trigger.NoRatesReason, ".")
 	}
 	switch {
-	case s.TargetDrainTime != 0 && !trigger.Rates:
-		errs = append(errs, scalers.KeyErrorf("targetDrainTime", "%s", noRates))
+	case s.TargetDrainTime != 0 && trigger.NoDrainTime != "":
+		errs = append(errs, scalers.KeyErrorf("targetDrainTime", "cannot be used, as %s", trigger.NoDrainTime))
 	case s.TargetDrainTime != 0 && !slices.ContainsFunc(trigger.Metrics, func(m scalers.Metric) bool { return m.Measure == nil }):
 		errs = append(errs, scalers.KeyErrorf("targetDrainTime", "needs a trigger that scales on the count of messages, and this one scales on another figure"))
 	case s.MaxDrainRate != 0 && s.ReplicaRate == 0 && !trigger.Rates:
 		errs = append(errs, scalers.KeyErrorf("maxDrainRate", "needs replicaRate, as %s", noRates))
 	}
 	return errors.Join(errs...)
+}
+
+// guarded reports whether replicas that do not help are held back.
+func (s Settings) guarded() bool {
+	return s.guardable() && (s.DownstreamGuard == nil || *s.DownstreamGuard)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/backlog-scaler/backlog-scaler/internal/estimate"
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
 
@@ -23,9 +24,9 @@ func TestKeysThatCannotWorkAreRefused(t *testing.T) {
 		trigger  scalers.Trigger
 		want     string
 	}{
-		{Settings{TargetDrainTime: time.Minute}, noRates, "targetDrainTime: this scaler cannot tell how fast messages arrive and finish: a list keeps no totals"},
+		{Settings{TargetDrainTime: time.Minute}, scalers.Trigger{Metrics: withRates.Metrics, NoDrainTime: "its figures are old"}, "targetDrainTime: cannot be used, as its figures are old"},
 		{Settings{TargetDrainTime: time.Minute}, byRate, "scales on another figure"},
-		{Settings{MaxDrainRate: 100}, noRates, "maxDrainRate: needs replicaRate"},
+		{Settings{MaxDrainRate: 100}, noRates, "maxDrainRate: needs replicaRate, as this scaler cannot tell how fast messages arrive and finish: a list keeps no totals"},
 		{Settings{MaxDrainRate: 5, ReplicaRate: 10}, withRates, "less than one replica's"},
 		{Settings{ReplicaRate: 10}, withRates, "replicaRate: needs targetDrainTime or maxDrainRate"},
 		{Settings{TargetUtilization: 0.5, DownstreamGuard: new(true)}, withRates, "targetUtilization: needs targetDrainTime\ndownstreamGuard: needs targetDrainTime"},
@@ -38,7 +39,7 @@ func TestKeysThatCannotWorkAreRefused(t *testing.T) {
 func TestMaxDrainRateCapsAScalerWithoutRates(t *testing.T) {
 	p, err := New(Settings{MaxDrainRate: 100, ReplicaRate: 30}, scalers.Trigger{Metrics: []scalers.Metric{lag}})
 	require.NoError(t, err)
-	d := p.Observe(Observation{At: epoch, Sample: scalers.Sample{Waiting: 500}})
+	d := p.Observe(estimate.Observation{At: epoch, Sample: scalers.Sample{Waiting: 500}})
 	assert.Equal(t, []float64{30}, d.Values)
 	assert.Equal(t, LimitDrainRate, d.Limit)
 	assert.Contains(t, d.Reasons, "maxDrainRate of 100 a second allows 3 replicas, at 30 each.")
@@ -48,7 +49,7 @@ func TestMaxDrainRateCapsAScalerWithoutRates(t *testing.T) {
 func feed(p *Policy, rate float64, s scalers.Sample) (d Decision) {
 	for second := 0.0; second <= 60; second += 5 {
 		s.Arrived = scalers.Known(rate * second)
-		d = p.Observe(Observation{At: after(second), Sample: s})
+		d = p.Observe(estimate.Observation{At: after(second), Sample: s})
 	}
 	return d
 }
@@ -72,7 +73,7 @@ func TestTheLaw(t *testing.T) {
 	assert.Equal(t, 23, feed(policyFor(t, halfBusy, lag), 90, queue).Replicas)
 
 	t.Run("from the first sample", func(t *testing.T) {
-		d := policyFor(t, given, lag).Observe(Observation{At: epoch, Sample: scalers.Sample{Waiting: 6000}})
+		d := policyFor(t, given, lag).Observe(estimate.Observation{At: epoch, Sample: scalers.Sample{Waiting: 6000}})
 		assert.Equal(t, 10, d.Replicas)
 	})
 	t.Run("no more replicas than messages", func(t *testing.T) {
@@ -98,15 +99,14 @@ func TestTheLaw(t *testing.T) {
 
 func TestWhileTheRateIsUnknown(t *testing.T) {
 	first := func(settings Settings, s scalers.Sample) Decision {
-		return policyFor(t, settings, lag).Observe(Observation{At: epoch, Sample: s})
+		return policyFor(t, settings, lag).Observe(estimate.Observation{At: epoch, Sample: s})
 	}
 	drain, none := Settings{TargetDrainTime: time.Minute, ConsumersPerReplica: 2}, scalers.Known(0.0)
 
 	d := first(drain, scalers.Sample{Consumers: scalers.Known(12), InFlight: none})
 	assert.Equal(t, 6, d.Replicas, "what runs is held")
-	assert.Equal(t, 20, first(drain, scalers.Sample{Waiting: 200, Consumers: scalers.Known(12), InFlight: none}).Replicas, "the threshold raises it")
-	assert.Equal(t, 6, first(drain, scalers.Sample{Waiting: 200, Consumers: scalers.Known(12)}).Replicas, "but not for lag that may await a commit")
-	assert.Equal(t, 20, first(drain, scalers.Sample{Waiting: 200, Consumers: scalers.Known(0)}).Replicas, "unless nobody could commit it")
+	assert.Equal(t, 6, first(drain, scalers.Sample{Waiting: 200, Consumers: scalers.Known(12)}).Replicas, "one sample is no evidence")
+	assert.Equal(t, 1, first(drain, scalers.Sample{Waiting: 200, Consumers: scalers.Known(0)}).Replicas, "a wake starts with one")
 	assert.False(t, first(drain, scalers.Sample{Consumers: scalers.Known(0)}).Active)
 
 	d = feed(policyFor(t, drain, lag), 50, scalers.Sample{Waiting: 200})
@@ -121,7 +121,7 @@ func TestWhileTheRateIsUnknown(t *testing.T) {
 func TestABadMeasurementIsNotTurnedIntoZero(t *testing.T) {
 	for _, bad := range []float64{-1, math.NaN()} {
 		p := policyFor(t, Settings{}, scalers.Metric{Name: "x", Target: 1, Measure: func(scalers.Sample) scalers.Measurement { return scalers.Measurement{Value: bad} }})
-		assert.False(t, p.Observe(Observation{At: epoch}).Values[0] >= 0)
+		assert.False(t, p.Observe(estimate.Observation{At: epoch}).Values[0] >= 0)
 	}
 }
 
@@ -132,7 +132,7 @@ func BenchmarkObserve(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
 				second += 5
-				p.Observe(Observation{At: after(second), Sample: scalers.Sample{Waiting: 25, Arrived: scalers.Known(second * 50), Consumers: scalers.Known(6)}})
+				p.Observe(estimate.Observation{At: after(second), Sample: scalers.Sample{Waiting: 25, Arrived: scalers.Known(second * 50), Consumers: scalers.Known(6)}})
 			}
 		})
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/backlog-scaler/backlog-scaler/internal/estimate"
 	"github.com/backlog-scaler/backlog-scaler/internal/policy"
 	"github.com/backlog-scaler/backlog-scaler/internal/simulate"
 	"github.com/backlog-scaler/backlog-scaler/scalers"
@@ -31,20 +32,18 @@ var drainInAMinute = policy.Settings{TargetDrainTime: time.Minute}
 type world struct {
 	settings  policy.Settings
 	threshold float64
+	consumers simulate.Consumers
+	events    simulate.Events
 	seconds   int
 	load      func(second int) float64
 	capacity  func(second, ready int) float64
 	cluster   func(*simulate.Cluster)
 	// distortions change what the policy is shown.
 	distortions []distortion
-	// restartAt, above 0, is when the server forgets all.
-	restartAt int
-	// second, if set, sees every observation too.
-	second func(second int, o policy.Observation, first policy.Decision)
 }
 
 // A distortion changes an observation, or returns false to lose it.
-type distortion func(second int, o *policy.Observation) bool
+type distortion func(second int, o *estimate.Observation) bool
 
 type moment struct {
 	simulate.Moment
@@ -63,53 +62,57 @@ func (w *world) Arrivals() func() float64 {
 	}
 }
 
-type distorted struct {
-	*policy.Policy
-	t     require.TestingT
-	world *world
-	last  policy.Decision
+func (w world) scenario() simulate.Scenario {
+	s := simulate.Scenario{
+		Load: &w, Cluster: simulate.Reference(), Consumers: w.consumers, Events: w.events, Capacity: w.capacity,
+		Settings: cmp.Or(w.settings, drainInAMinute), Threshold: cmp.Or(w.threshold, 10),
+		Distort: func(second int, o *estimate.Observation) bool {
+			kept := true
+			for _, distort := range w.distortions {
+				kept = distort(second, o) && kept
+			}
+			return kept
+		},
+	}
+	if w.cluster != nil {
+		w.cluster(&s.Cluster)
+	}
+	return s
+}
+
+func (w world) run(t testingT) history {
+	s, h := w.scenario(), make(history, 0, w.seconds)
+	s.Watch = func(m simulate.Moment) { h = append(h, moment{m, *m.Decision}) }
+	_, err := s.Run(t.Context())
+	require.NoError(t, err)
+	return h
 }
 
 func (w world) newPolicy(t require.TestingT) *policy.Policy {
-	p, err := simulate.NewPolicy(w.settings, cmp.Or(w.threshold, 10))
+	p, err := policy.New(cmp.Or(w.settings, drainInAMinute), scalers.Trigger{Metrics: []scalers.Metric{{Name: "backlog", Target: 10}}, Rates: true})
 	require.NoError(t, err)
 	return p
 }
 
-func (d *distorted) Observe(o policy.Observation) policy.Decision {
-	second := int(o.At.Unix())
-	if second > 0 && second == d.world.restartAt {
-		d.Policy = d.world.newPolicy(d.t)
-	}
-	kept := true
-	for _, distort := range d.world.distortions {
-		kept = distort(second, &o) && kept
-	}
-	if kept || second == 0 {
-		d.last = d.Policy.Observe(o)
-		if d.world.second != nil {
-			d.world.second(second, o, d.last)
-		}
-	}
-	return d.last
+// kafka is a group under the range assignor that commits every 5 s.
+func kafka(partitions, pollRecords int) simulate.Consumers {
+	return simulate.Consumers{Partitions: partitions, PollRecords: pollRecords, CommitInterval: 5 * time.Second, Heartbeat: 3 * time.Second}
 }
 
-func (w world) run(t testingT) history {
-	if w.settings == (policy.Settings{}) {
-		w.settings = drainInAMinute
+func cooperative(c simulate.Consumers) simulate.Consumers {
+	c.Cooperative = true
+	return c
+}
+
+func at(seconds ...int) (times []time.Duration) {
+	for _, second := range seconds {
+		times = append(times, time.Duration(second)*time.Second)
 	}
-	cluster := simulate.Reference()
-	if w.cluster != nil {
-		w.cluster(&cluster)
-	}
-	h := make(history, 0, w.seconds)
-	_, err := simulate.Scenario{
-		Load: &w, Cluster: cluster, Capacity: w.capacity,
-		Scaler: &distorted{Policy: w.newPolicy(t), t: t, world: &w},
-		Watch:  func(m simulate.Moment) { h = append(h, moment{m, *m.Decision}) },
-	}.Run(t.Context())
-	require.NoError(t, err)
-	return h
+	return times
+}
+
+func rateOf(rate float64) func(*simulate.Cluster) {
+	return func(c *simulate.Cluster) { c.ReplicaRate = rate }
 }
 
 // span returns the least and the most of a figure.
@@ -172,32 +175,10 @@ func noisy(seed uint64, rate func(int) float64) func(int) float64 {
 	}
 }
 
-// commits shows the queue as Kafka does: each of some consumers reports its share
-// of the finished work once an interval, at a time of its own.
-func commits(interval int, offsets ...int) distortion {
-	var finished []float64 // by second
-	return func(second int, o *policy.Observation) bool {
-		s := &o.Sample
-		for len(finished) <= second {
-			last := 0.0
-			if len(finished) > 0 {
-				last = finished[len(finished)-1]
-			}
-			finished = append(finished, last+(s.Finished.Value-last)/float64(second+1-len(finished)))
-		}
-		var committed float64
-		for _, offset := range offsets {
-			committed += finished[max(second-(second+offset)%interval, 0)] / float64(len(offsets))
-		}
-		s.Waiting, s.InFlight, s.Finished = max(s.Arrived.Value-committed, 0), scalers.Optional[float64]{}, scalers.Known(committed)
-		return true
-	}
-}
-
 // lateTotals shows the queue as RabbitMQ does: the backlog is live, and the totals a sample old.
 func lateTotals() distortion {
 	var before scalers.Sample
-	return func(second int, o *policy.Observation) bool {
+	return func(second int, o *estimate.Observation) bool {
 		now := o.Sample
 		if second > 0 {
 			o.Sample.Arrived, o.Sample.Finished, o.Sample.Delay = before.Arrived, before.Finished, 5*time.Second
@@ -209,23 +190,30 @@ func lateTotals() distortion {
 
 // longJobs shows whole messages, each in flight for length seconds after it is taken.
 func longJobs(length int) distortion {
-	taken := map[int]float64{}
-	return func(second int, o *policy.Observation) bool {
+	var taken []float64 // by second
+	return func(second int, o *estimate.Observation) bool {
 		s := &o.Sample
 		arrived := math.Floor(s.Arrived.Value + 1e-6)
-		taken[second] = math.Floor(s.Finished.Value + 1e-6)
-		finished := taken[second-length]
+		for len(taken) <= second {
+			taken = append(taken, math.Floor(s.Finished.Value+1e-6))
+		}
+		finished := taken[max(second-length, 0)]
 		s.Waiting, s.InFlight = arrived-taken[second], scalers.Known(taken[second]-finished)
 		s.Arrived, s.Finished = scalers.Known(arrived), scalers.Known(finished)
 		return true
 	}
 }
 
-// withoutKubernetes leaves only the broker's count of consumers.
-func withoutKubernetes(perReplica int) distortion {
-	return func(_ int, o *policy.Observation) bool {
-		o.Sample.Consumers = scalers.Known(o.Replicas.Value.Ready * perReplica)
-		o.Replicas = scalers.Optional[policy.Replicas]{}
-		return true
+// withoutOwners shows a group whose assignment is not known.
+func withoutOwners(_ int, o *estimate.Observation) bool {
+	for i := range o.Sample.Partitions {
+		o.Sample.Partitions[i].Owner = ""
 	}
+	return true
+}
+
+// withoutKubernetes leaves only the broker's count of consumers.
+func withoutKubernetes(_ int, o *estimate.Observation) bool {
+	o.Sample.Consumers, o.Replicas = scalers.Known(o.Replicas.Value.Ready), scalers.Optional[estimate.Replicas]{}
+	return true
 }

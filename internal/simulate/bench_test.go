@@ -40,6 +40,8 @@ func BenchmarkTraces(b *testing.B) {
 			fmt.Printf("\n%s\n", filepath.Base(path))
 			require.NoError(b, c.WriteTable(os.Stdout))
 			fmt.Printf("Mean wait over the best threshold's: %.2f. From 10 at noon, a rate of 5 is learned as %.1f in 5 minutes, and 20 as %.1f in 2 hours.\n", share, slower, faster)
+			bare := meetsTargetsWithoutCounters(b, load, c)
+			fmt.Printf("Without counters: a cost of %.2f, a p99 wait of %.0f s and a mean wait of %.1f s.\n", bare.Cost, bare.P99WaitSeconds, bare.MeanWaitSeconds)
 			if unseen > 0 {
 				fmt.Printf("The 5 minutes begin %v after noon: until then no message waits, so the slower replicas cannot be told from the others.\n", unseen)
 			}
@@ -60,11 +62,28 @@ func referenceLoad(t testing.TB, path string) Load {
 	return Scaled(arrivals, 10*Reference().ReplicaRate/arrivals.Mean())
 }
 
-var drainInAMinute = policy.Settings{TargetDrainTime: time.Minute}
+func reference(load Load) Scenario {
+	return Scenario{Load: load, Cluster: Reference(), Settings: policy.Settings{TargetDrainTime: time.Minute}, Threshold: untunedThreshold}
+}
+
+// meetsTargetsWithoutCounters plays the load of a comparison on a broker that shows only a backlog.
+func meetsTargetsWithoutCounters(t testing.TB, load Load, c Comparison) Result {
+	s := reference(load)
+	s.Consumers.NoCounters = true
+	result, err := s.Run(t.Context())
+	require.NoError(t, err)
+	for _, run := range c.Thresholds {
+		assert.LessOrEqual(t, result.MeanWaitSeconds, run.MeanWaitSeconds/3, "mean wait without counters, against %s", run.Name)
+		if run.ThresholdSeconds == 20 {
+			assert.LessOrEqual(t, result.Cost, 1.1*run.Cost, "cost without counters")
+		}
+	}
+	return result
+}
 
 func compare(t testing.TB, load Load) Comparison {
 	const s = time.Second
-	c, err := Sweep{Load: load, Cluster: Reference(), Drain: drainInAMinute, Thresholds: []time.Duration{s, 5 * s, 10 * s, 20 * s, 30 * s, 60 * s}}.Run(t.Context())
+	c, err := Sweep{Scenario: reference(load), Thresholds: []time.Duration{s, 5 * s, 10 * s, 20 * s, 30 * s, 60 * s}}.Run(t.Context())
 	require.NoError(t, err)
 	return c
 }
@@ -87,11 +106,9 @@ func meetsTargets(t testing.TB, c Comparison) float64 {
 // If slower replicas leave the queue empty for all of that while, it begins again when
 // a message first waits, and unseen says how long that took.
 func learnedAfterNoon(t testing.TB, load Load, rate float64, while time.Duration) (learned float64, unseen time.Duration) {
-	scaler, err := NewPolicy(drainInAMinute, untunedThreshold)
-	require.NoError(t, err)
 	noon, queued := load.Seconds()/2, false
-	_, err = Scenario{
-		Load: load, Cluster: Reference(), Scaler: scaler,
+	_, err := Scenario{
+		Load: load, Cluster: Reference(), Settings: reference(load).Settings, Threshold: untunedThreshold,
 		Capacity: func(second, ready int) float64 {
 			if second < noon {
 				return Reference().ReplicaRate * float64(ready)

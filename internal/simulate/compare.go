@@ -10,15 +10,14 @@ import (
 	"github.com/backlog-scaler/backlog-scaler/internal/policy"
 )
 
-// untunedThreshold is the Kafka and NATS triggers' default, in messages. Drain-time
-// mode falls back on it until it has a replica's rate.
+// untunedThreshold is the Kafka and NATS triggers' default, in messages. In drain-time
+// mode it is only the metric's target.
 const untunedThreshold = 10
 
 // A Sweep sets drain-time mode beside some thresholds.
 type Sweep struct {
-	Load    Load
-	Cluster Cluster
-	Drain   policy.Settings
+	// Scenario has the Settings of drain-time mode, and no Threshold or Watch.
+	Scenario
 	// Thresholds are in time: the messages that one replica finishes in that long.
 	Thresholds []time.Duration
 	// Progress, if set, is told now and then what share of the work is done.
@@ -51,7 +50,7 @@ type Point struct {
 
 // Run plays every policy, side by side.
 func (s Sweep) Run(ctx context.Context) (Comparison, error) {
-	runs := []Run{{Name: fmt.Sprintf("drain time %g s", s.Drain.TargetDrainTime.Seconds())}}
+	runs := []Run{{Name: fmt.Sprintf("drain time %g s", s.Settings.TargetDrainTime.Seconds())}}
 	for _, t := range s.Thresholds {
 		runs = append(runs, Run{
 			Name:             fmt.Sprintf("threshold %g s", t.Seconds()),
@@ -59,7 +58,7 @@ func (s Sweep) Run(ctx context.Context) (Comparison, error) {
 		})
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return s.play(ctx, &runs[0], s.Drain, untunedThreshold) })
+	group.Go(func() error { return s.play(ctx, &runs[0], s.Settings, untunedThreshold) })
 	for i := range runs[1:] {
 		run := &runs[i+1]
 		group.Go(func() error { return s.play(ctx, run, policy.Settings{}, run.ThresholdMessages) })
@@ -68,14 +67,11 @@ func (s Sweep) Run(ctx context.Context) (Comparison, error) {
 	return Comparison{Drain: runs[0], Thresholds: runs[1:]}, err
 }
 
-func (s Sweep) play(ctx context.Context, run *Run, settings policy.Settings, threshold float64) error {
-	scaler, err := NewPolicy(settings, threshold)
-	if err != nil {
-		return err
-	}
+func (s Sweep) play(ctx context.Context, run *Run, settings policy.Settings, threshold float64) (err error) {
+	s.Settings, s.Threshold = settings, threshold
 	length := s.Load.Seconds()
 	stretch := (length + historyPoints - 1) / historyPoints
-	watch := func(m Moment) {
+	s.Watch = func(m Moment) {
 		if m.Second%stretch == 0 {
 			run.History = append(run.History, Point{Second: m.Second})
 			// The drain-time run is the slowest, so it speaks for all.
@@ -89,6 +85,6 @@ func (s Sweep) play(ctx context.Context, run *Run, settings policy.Settings, thr
 		p.Backlog += m.Backlog / seconds
 		p.Replicas += float64(m.Replicas.Desired) / seconds
 	}
-	run.Result, err = Scenario{Load: s.Load, Cluster: s.Cluster, Scaler: scaler, Watch: watch}.Run(ctx)
+	run.Result, err = s.Scenario.Run(ctx)
 	return err
 }

@@ -1,15 +1,16 @@
-// Package simulate replays a load through the real policy and a model of the HPA,
-// a second at a time, with messages as a fluid.
+// Package simulate replays a load through the real policy, and models of the HPA and
+// of the consumers, a second at a time.
 package simulate
 
 import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 	"time"
 
+	"github.com/backlog-scaler/backlog-scaler/internal/estimate"
 	"github.com/backlog-scaler/backlog-scaler/internal/policy"
-	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
 
 // A Load is a history of arrivals.
@@ -32,34 +33,42 @@ func (s scaled) Arrivals() func() float64 {
 	return func() float64 { return next() * s.factor }
 }
 
-// A Scaler decides as a policy.Policy does.
-type Scaler interface {
-	Specs() []policy.Spec
-	Observe(policy.Observation) policy.Decision
-}
-
-// NewPolicy returns the policy of a trigger with the given threshold, in messages.
-func NewPolicy(settings policy.Settings, threshold float64) (*policy.Policy, error) {
-	return policy.New(settings, scalers.Trigger{Metrics: []scalers.Metric{{Name: "backlog", Target: threshold}}, Rates: true})
-}
-
 // A Scenario is one run.
 type Scenario struct {
-	Load    Load
-	Cluster Cluster
-	Scaler  Scaler
-	// Capacity, if set, gives the messages a second that the ready replicas can
-	// finish, in place of Cluster.ReplicaRate for each.
-	Capacity func(second, ready int) float64
+	Load      Load
+	Cluster   Cluster
+	Consumers Consumers
+	Events    Events
+	// Settings and Threshold, in messages, are the trigger's keys.
+	Settings  policy.Settings
+	Threshold float64
+	// Capacity, if set, gives the messages a second that so many busy replicas
+	// finish together, in place of Cluster.ReplicaRate for each.
+	Capacity func(second, busy int) float64
+	// Distort, if set, may change what the policy is shown, or return false to lose the sample.
+	Distort func(second int, o *estimate.Observation) bool
 	// Watch, if set, sees every second.
 	Watch func(Moment)
+}
+
+// Events are what befalls a run, by the time since its start.
+type Events struct {
+	// WarmUp is the first part, which is not scored.
+	WarmUp time.Duration
+	// Restarts are the server's. It keeps what it has learned, and no samples.
+	Restarts []time.Duration
+	// Rollouts replace every pod, with a surge of one.
+	Rollouts []time.Duration
+	// From SinkFrom until SinkUntil, the downstream takes only SinkRate messages a second.
+	SinkFrom, SinkUntil time.Duration
+	SinkRate            float64
 }
 
 // A Moment is the state at the end of one second.
 type Moment struct {
 	Second            int
 	Arrivals, Backlog float64
-	Replicas          policy.Replicas
+	Replicas          estimate.Replicas
 	Decision          *policy.Decision
 }
 
@@ -78,58 +87,74 @@ type Result struct {
 func (s Scenario) Run(ctx context.Context) (Result, error) {
 	c := s.Cluster
 	start := int(min(max(math.Ceil(s.Load.Arrivals()()/c.ReplicaRate/0.9), float64(c.MinReplicas)), float64(c.MaxReplicas)))
-	pods := fleet{desired: start, ready: start}
+	pods := fleet{startup: seconds(c.Startup), desired: start, ready: start}
 	autoscaler := hpa{Cluster: c, wishes: []wish{{0, start}}}
-	q, arrivals, target := newQueue(s.Load), s.Load.Arrivals(), s.Scaler.Specs()[0].Target
+	scored := waits{from: s.Events.WarmUp.Seconds()}
+	queue, arrivals := s.Consumers.broker(s.Load, s.capacity, &scored), s.Load.Arrivals()
+	server := server{Scenario: &s}
+	if err := server.restart(); err != nil {
+		return Result{}, err
+	}
 
 	var result Result
-	var decision policy.Decision
 	var podSeconds float64
+	var activeAt int
 	for now := range s.Load.Seconds() {
+		at := time.Duration(now) * time.Second
 		if now%4096 == 0 && ctx.Err() != nil {
 			return Result{}, ctx.Err()
 		}
-		pods.advance(now)
-		if now%seconds(c.SampleInterval) == 0 {
-			decision = s.Scaler.Observe(observation(now, q, pods))
+		if slices.Contains(s.Events.Rollouts, at) {
+			pods.rollOut(now)
 		}
-		if now%seconds(c.Sync) == 0 {
-			// KEDA passes on whole thousandths.
-			asked := math.Round(decision.Values[0]*1000) / math.Round(target*1000)
-			if desired := autoscaler.sync(now, pods.desired, asked); desired != pods.desired {
-				pods.scale(desired, now+seconds(c.Startup))
-				pods.advance(now)
+		if slices.Contains(s.Events.Restarts, at) {
+			_ = server.restart() // the same keys were taken before
+		}
+		pods.advance(now)
+		if server.read(now, queue, pods.replicas()); server.decision.Active {
+			activeAt = now
+		}
+
+		desired := pods.desired
+		switch {
+		case desired == 0 && server.decision.Active:
+			desired = 1
+		case desired == 0 || now%seconds(c.Sync) != 0:
+		case c.MinReplicas == 0 && now-activeAt > seconds(c.Cooldown):
+			desired, autoscaler.wishes = 0, nil
+		default:
+			desired = autoscaler.sync(now, desired, pods.replicas().Total, server.asked())
+		}
+		if desired != pods.desired {
+			if pods.scale(now, desired); at >= s.Events.WarmUp {
 				result.ReplicaChanges++
 			}
 		}
-		capacity := float64(pods.ready) * c.ReplicaRate
-		if s.Capacity != nil {
-			capacity = s.Capacity(now, pods.ready)
+
+		arrived, replicas := arrivals(), pods.replicas()
+		if queue.tick(now, arrived, replicas.Ready); at >= s.Events.WarmUp {
+			podSeconds += float64(replicas.Total)
 		}
-		arrived := arrivals()
-		q.tick(now, arrived, capacity)
-		podSeconds += float64(pods.desired)
 		if s.Watch != nil {
-			s.Watch(Moment{now, arrived, q.backlog, policy.Replicas{Desired: pods.desired, Ready: pods.ready}, &decision})
+			s.Watch(Moment{now, arrived, queue.backlog(), replicas, &server.decision})
 		}
-	}
-	if q.arrived == 0 {
-		return Result{}, errors.New("no message arrives in the trace")
 	}
 
-	q.take(s.Load.Seconds()-1, q.backlog)
-	result.Cost = podSeconds / (q.arrived / c.ReplicaRate)
-	result.MeanWaitSeconds, result.P99WaitSeconds = q.waited/q.arrived, q.percentile(0.99)
+	if queue.end(s.Load.Seconds()); scored.count == 0 {
+		return Result{}, errors.New("no message arrives in the part of the trace that is scored")
+	}
+	result.Cost = podSeconds / (scored.count / c.ReplicaRate)
+	result.MeanWaitSeconds, result.P99WaitSeconds = scored.sum/scored.count, scored.percentile(0.99)
 	return result, nil
 }
 
-func observation(now int, q *queue, pods fleet) policy.Observation {
-	return policy.Observation{
-		At: time.Unix(int64(now), 0),
-		Sample: scalers.Sample{
-			Waiting: q.backlog, InFlight: scalers.Known(0.0),
-			Arrived: scalers.Known(q.arrived), Finished: scalers.Known(q.finished),
-		},
-		Replicas: scalers.Known(policy.Replicas{Desired: pods.desired, Ready: pods.ready}),
+func (s Scenario) capacity(second, busy int) float64 {
+	if s.Capacity != nil {
+		return s.Capacity(second, busy)
 	}
+	rate := float64(busy) * s.Cluster.ReplicaRate
+	if second >= seconds(s.Events.SinkFrom) && second < seconds(s.Events.SinkUntil) {
+		return min(rate, s.Events.SinkRate)
+	}
+	return rate
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/backlog-scaler/backlog-scaler/internal/explain"
 	"github.com/backlog-scaler/backlog-scaler/internal/triggers"
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
@@ -31,6 +32,7 @@ var (
 	lagDesc         = triggerDesc("lag_seconds", "Age of the oldest unfinished message.")
 	arrivalDesc     = triggerDesc("arrival_rate", "Messages arriving a second.")
 	replicaRateDesc = triggerDesc("replica_rate", "Messages that one replica finishes a second.")
+	hotDesc         = triggerDesc("hot_partition", "How many times a partition's arrivals are what one consumer can finish, if over 1.", "partition")
 	drainDesc       = triggerDesc("drain_seconds", "Expected time to drain the backlog.")
 )
 
@@ -128,6 +130,13 @@ func (c collector) collectTrigger(s triggers.Status, gauge func(*prometheus.Desc
 	number(arrivalDesc, s.Decision.ArrivalRate)
 	number(replicaRateDesc, s.Decision.ReplicaRate)
 	seconds(drainDesc, s.Decision.DrainTime)
+	named := map[string]bool{} // hiding a secret can make two names the same
+	for _, hot := range s.Decision.HotPartitions {
+		if name := explain.Printable(s.Hide(hot.Name)); !named[name] {
+			named[name] = true
+			gauge(hotDesc, hot.Load, name)
+		}
+	}
 	for _, f := range s.Sample.Findings {
 		if descs, ok := c.details[f.Detail]; ok && f.Word != "" {
 			gauge(descs.word, 1, s.Hide(f.Word))

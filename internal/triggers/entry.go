@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/backlog-scaler/backlog-scaler/internal/estimate"
 	"github.com/backlog-scaler/backlog-scaler/internal/policy"
 	"github.com/backlog-scaler/backlog-scaler/internal/watch"
 	"github.com/backlog-scaler/backlog-scaler/scalers"
@@ -130,7 +131,7 @@ func (e *entry) adopt(c credentials, next *plan, problem *Error) (*plan, *Error)
 		e.suspended = earlier
 	case earlier != nil && next.target.SameSource(earlier.target):
 		next.target.Inherit(earlier.target)
-		next.policy = next.policy.Resume(earlier.policy)
+		next.policy.Resume(earlier.policy)
 	}
 	return e.plan, e.problem
 }
@@ -192,9 +193,13 @@ func (e *entry) observe(from *watch.Subscription, r *watch.Reading) {
 }
 
 func (e *entry) decide(o *outcome) error {
-	seen := policy.Observation{At: o.reading.At, Sample: o.reading.Sample}
+	seen := estimate.Observation{At: o.reading.At, Sample: o.reading.Sample}
 	if workloads := e.registry.parser.access.Workloads; workloads != nil && e.plan.policy.NeedsReplicas() {
 		seen.Replicas.Value, seen.Replicas.Known = workloads.Replicas(e.ref.Namespace, e.ref.Name)
+	}
+	if store := e.registry.parser.access.Learned; store != nil && e.plan.policy.NeedsReplicas() {
+		e.plan.policy.Restore(store.Get(e.plan.key))
+		defer func() { store.Put(e.plan.key, e.plan.policy.State()) }()
 	}
 	o.decision = e.plan.policy.Observe(seen)
 	if slices.ContainsFunc(o.decision.Values, func(v float64) bool { return v < 0 || math.IsNaN(v) }) {

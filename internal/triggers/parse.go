@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/backlog-scaler/backlog-scaler/internal/learned"
 	"github.com/backlog-scaler/backlog-scaler/internal/policy"
 	"github.com/backlog-scaler/backlog-scaler/internal/suggest"
 	"github.com/backlog-scaler/backlog-scaler/internal/watch"
@@ -55,6 +56,8 @@ type plan struct {
 	target *watch.Target
 	policy *policy.Policy
 	specs  []policy.Spec
+	// key names what the policy has learned.
+	key learned.Key
 }
 
 // credentials are what a trigger gets from elsewhere: keys, and its scaler if that is a plugin.
@@ -167,7 +170,12 @@ func (p parser) parse(ref Ref, c credentials) (*plan, error) {
 	if fresh {
 		target.AnswerAge = eachCall
 	}
-	return &plan{target: target, policy: decider, specs: decider.Specs()}, nil
+	next := &plan{target: target, policy: decider, specs: decider.Specs()}
+	if p.access.Learned != nil && decider.NeedsReplicas() {
+		next.key = learned.KeyOf(ref.Namespace, ref.Name, scaler.Type(), target.String())
+		p.access.Learned.Expect(next.key)
+	}
+	return next, nil
 }
 
 // RefusedMetric stands in for the metrics of a trigger whose keys do not show them.

@@ -13,7 +13,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/backlog-scaler/backlog-scaler/internal/policy"
+	"github.com/backlog-scaler/backlog-scaler/internal/estimate"
+	"github.com/backlog-scaler/backlog-scaler/internal/learned"
 	"github.com/backlog-scaler/backlog-scaler/internal/watch"
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
@@ -31,7 +32,7 @@ type Authentications interface {
 
 // Workloads gives the replicas of a ScaledObject's target. It does not block.
 type Workloads interface {
-	Replicas(namespace, name string) (policy.Replicas, bool)
+	Replicas(namespace, name string) (estimate.Replicas, bool)
 }
 
 // Plugins gives the scalers that come and go while the server runs.
@@ -48,6 +49,8 @@ type Access struct {
 	Authentications Authentications
 	Workloads       Workloads
 	Plugins         Plugins
+	// Learned keeps what the policies learn.
+	Learned *learned.Store
 	// NamedOnly refuses triggers that do not use a named connection.
 	NamedOnly bool
 }

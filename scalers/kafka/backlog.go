@@ -68,7 +68,7 @@ func (r rules) sum(rows []row) scalers.Sample {
 	var lagging, skipping int
 	for i := range rows {
 		row := &rows[i]
-		part := scalers.Partition{Name: row.Name, Note: r.note(row)}
+		part := scalers.Partition{Name: row.Name, Note: r.note(row), Topic: row.topic.Name, Arrived: float64(row.end), Finished: float64(row.position)}
 		if row.stuck {
 			sample.Stuck += float64(row.lag)
 		} else if row.lag > 0 {

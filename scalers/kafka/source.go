@@ -3,6 +3,7 @@ package kafka
 import (
 	"cmp"
 	"slices"
+	"sort"
 	"sync"
 	"time"
 
@@ -33,6 +34,7 @@ type source struct {
 	coordinator string
 	members     cluster.Members
 	describedAt time.Time
+	ranges      bool
 	// states is what the last sample saw. It is replaced, never changed.
 	states partitionStates
 	// observedAt is when that was, and attendedAt when it last saw consumers.
@@ -148,7 +150,27 @@ func (s *source) observe(rows []row, group cluster.Members, began, now time.Time
 	sample = s.sum(rows)
 	sample.Arrived, sample.Finished = scalers.Known(float64(s.arrived)), scalers.Known(float64(s.finished))
 	sample.Consumers, sample.Rebalancing = group.Count, group.Rebalancing
+	s.assign(&sample, rows, group)
 	return sample, reshaped
+}
+
+// assign gives each of the sample's partitions its owner. A group that is empty or
+// rebalancing names no assignor, and is taken to keep its last.
+func (s *source) assign(sample *scalers.Sample, rows []row, group cluster.Members) {
+	if len(group.Assignments) > 0 {
+		s.ranges = group.Ranges
+	}
+	if sample.Assignor = scalers.Balanced; s.ranges {
+		sample.Assignor = scalers.Ranges
+	}
+	for _, a := range group.Assignments {
+		for _, id := range a.Partitions {
+			i, counted := sort.Find(len(rows), func(i int) int { return cmp.Or(cmp.Compare(a.Topic, rows[i].topic.Name), cmp.Compare(id, rows[i].ID)) })
+			if counted {
+				sample.Partitions[i].Owner = a.Member
+			}
+		}
+	}
 }
 
 // attendance returns how much of the time since the last sample is known to have

@@ -71,6 +71,7 @@ func (c config) Trigger(connection) (scalers.Trigger, error) {
 		Source:        q,
 		Metrics:       []scalers.Metric{metric},
 		NoRatesReason: "Pub/Sub's figures are minutes old",
+		NoDrainTime:   "Pub/Sub's figures are minutes old",
 		OnDemand:      true,
 		MaxAge:        maxAge,
 	}, err

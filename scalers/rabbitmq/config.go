@@ -85,6 +85,9 @@ func (c config) Trigger(conn connection) (scalers.Trigger, error) {
 	default:
 		trigger.Rates = true
 	}
+	if s.operation != "sum" {
+		trigger.NoDrainTime = "only the operation sum gives all the work that there is"
+	}
 	return trigger, errors.Join(errs...)
 }
 

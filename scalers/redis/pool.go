@@ -12,6 +12,9 @@ import (
 // poolSize is the most sockets to one server for reads. Listeners have their own.
 const poolSize = 3
 
+// overdueAfter is how much longer than usual a reply takes before its socket may be dead.
+const overdueAfter = time.Second
+
 // A pool lends out the sockets to one server. The library's own pool cannot charge
 // a socket's replies to the caller that holds it.
 type pool struct {
@@ -43,6 +46,12 @@ func (p *pool) borrow(ctx context.Context) (*socket, error) {
 		<-p.turns
 		return nil, errPoolClosed
 	}
+	// If every socket is dead, each idle one would cost another read its whole time.
+	for _, s := range p.lent {
+		if s.took > 0 && time.Since(s.lastUsed) > overdueAfter+2*s.took {
+			p.closeIdleSince(s.lastUsed)
+		}
+	}
 	if len(p.idle) == 0 {
 		p.idle = append(p.idle, p.open())
 	}
@@ -59,7 +68,7 @@ func (p *pool) giveBack(s *socket, lost bool) {
 	<-p.turns
 	p.lent = slices.DeleteFunc(p.lent, func(other *socket) bool { return other == s })
 	if p.idle = append(p.idle, s); !lost {
-		s.lastUsed = time.Now()
+		s.took, s.lastUsed = time.Since(s.lastUsed), time.Now()
 		return
 	}
 	p.closeIdleSince(s.lastUsed)
@@ -96,7 +105,7 @@ func (p *pool) exchange(ctx context.Context, requests [][]any) (outcomes []outco
 		outcomes []outcome
 		err      error
 	}
-	memory, results, began := new(scalers.Reply), make(chan result), time.Now()
+	memory, results := new(scalers.Reply), make(chan result)
 	go func() {
 		outcomes, err := s.exchange(requests, memory)
 		p.giveBack(s, err != nil && !tooLarge(err))
@@ -110,12 +119,6 @@ func (p *pool) exchange(ctx context.Context, requests [][]any) (outcomes []outco
 	case r := <-results:
 		return r.outcomes, memory.Release, r.err
 	case <-ctx.Done():
-		// If every socket is dead, each idle one would cost another read its whole time.
-		if time.Since(began) > silentAfter/2 {
-			p.mu.Lock()
-			defer p.mu.Unlock()
-			p.closeIdleSince(began)
-		}
 		return nil, func() {}, ctx.Err()
 	}
 }

@@ -39,6 +39,7 @@ type socket struct {
 	// loggedIn closes after the first login.
 	loggedIn chan struct{}
 	lastUsed time.Time
+	took     time.Duration // by its last exchange
 }
 
 // newSocket returns a socket that does not retry, and gives each round trip timeout.

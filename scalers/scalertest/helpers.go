@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/backlog-scaler/backlog-scaler/internal/estimate"
 	"github.com/backlog-scaler/backlog-scaler/internal/policy"
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
@@ -73,7 +74,7 @@ func (p *Probe) Read() (Answer, error) {
 	if err != nil {
 		return Answer{}, err
 	}
-	d := p.policy.Observe(policy.Observation{At: at, Sample: sample})
+	d := p.policy.Observe(estimate.Observation{At: at, Sample: sample})
 	return Answer{Sample: sample, Value: d.Values[0], Active: d.Active, Replicas: d.Replicas}, nil
 }
 

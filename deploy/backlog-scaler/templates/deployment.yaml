@@ -29,7 +29,7 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: {{ include "backlog-scaler.name" . }}
-      automountServiceAccountToken: {{ or .Values.watchReplicas (not (empty .Values.triggerAuthentication.namespaces)) }}
+      automountServiceAccountToken: {{ or .Values.watchReplicas .Values.keepState (not (empty .Values.triggerAuthentication.namespaces)) }}
       enableServiceLinks: false
       securityContext:
         {{- toYaml .Values.podSecurityContext | nindent 8 }}
@@ -57,6 +57,9 @@ spec:
             {{- end }}
             {{- if .Values.watchReplicas }}
             - --watch-replicas
+            {{- end }}
+            {{- if .Values.keepState }}
+            - --state-configmaps={{ .Release.Namespace }}/{{ include "backlog-scaler.name" . }}-state
             {{- end }}
             {{- if .Values.triggerAuthentication.namespaces }}
             - --trigger-authentication

@@ -155,9 +155,12 @@ func (c *client) run(conn *connection, jobs []*job, l lane) {
 	}
 	// A reply that is overdue may mean that every socket is dead, as after a firewall has lost its
 	// table. Each idle one would cost another read its whole time, so they go before that is sure.
+	// The database has stopped the query by then, so its place in the lane is free too.
+	leaveLane := sync.OnceFunc(func() { c.queue.running[l]-- })
 	overdue := time.AfterFunc(max(allowed-silenceTimeout+2*(conn.RoundTrip()+deadlineMargin), silenceTimeout), func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
+		leaveLane()
 		c.discardIdle()
 		c.dispatch()
 	})
@@ -166,7 +169,7 @@ func (c *client) run(conn *connection, jobs []*job, l lane) {
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.queue.running[l]--
+	leaveLane()
 	for i, j := range jobs {
 		switch {
 		case i < len(results):

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/backlog-scaler/backlog-scaler/internal/estimate"
 	"github.com/backlog-scaler/backlog-scaler/internal/policy"
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
@@ -46,7 +47,7 @@ func (g *simGroup) step(s *simulation) {
 		Consumers: scalers.Known(ready), MaxConsumers: scalers.Known(64),
 	}
 	g.rules.Apply(s.assess(g.name, g.log), &sample)
-	decision := g.policy.Observe(policy.Observation{At: s.now, Sample: sample})
+	decision := g.policy.Observe(estimate.Observation{At: s.now, Sample: sample})
 	g.wishes = append(g.wishes, decision.Replicas)
 	g.sizes = append(g.sizes, min(slices.Max(g.wishes[max(len(g.wishes)-60, 0):]), max(decision.Replicas, g.sizes[len(g.sizes)-1])))
 }

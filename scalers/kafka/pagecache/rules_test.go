@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/backlog-scaler/backlog-scaler/internal/estimate"
 	"github.com/backlog-scaler/backlog-scaler/internal/policy"
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
@@ -39,7 +40,7 @@ func (c cacheScene) decide(t *testing.T, settings policy.Settings) (d policy.Dec
 			c.change(&sample)
 		}
 		Rules{EvictionMargin: 2 * time.Minute, DiskLagWeight: 2, MaxCatchUpBytesPerSecond: c.budget}.Apply(Assessment{Split: c.cache}, &sample)
-		d = p.Observe(policy.Observation{At: time.Unix(1e9+int64(second), 0), Sample: sample})
+		d = p.Observe(estimate.Observation{At: time.Unix(1e9+int64(second), 0), Sample: sample})
 		d.Reasons = append(d.Reasons, sample.Notes...)
 	}
 	return d

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"encoding/binary"
 	"fmt"
 	"maps"
 	"slices"
@@ -28,6 +29,9 @@ const (
 type Members struct {
 	Count       scalers.Optional[int]
 	Rebalancing bool
+	// Ranges says that the assignor is range. Assignments is who has what, unless the group is rebalancing.
+	Ranges      bool
+	Assignments []Assignment
 	groupType   groupType
 	// absent says that the group was found under no type.
 	absent bool
@@ -37,6 +41,12 @@ type Members struct {
 	// source that names no topic. allTopics says that they read no others.
 	Topics    []string
 	AllTopics bool
+}
+
+// An Assignment is the partitions of one topic that a member has.
+type Assignment struct {
+	Member, Topic string
+	Partitions    []int32
 }
 
 // check refuses a group whose work is not in its commits.
@@ -183,6 +193,37 @@ func (d descriptions) addClassic(g *kmsg.DescribeGroupsResponseGroup) {
 	if m, found := d.groups[g.Group]; found && !consumers {
 		m.protocol = g.ProtocolType
 		d.groups[g.Group] = m
+	} else if g.State == "Stable" {
+		var assignments []Assignment
+		for _, m := range g.Members {
+			c := &cursor{rest: m.MemberAssignment}
+			i16(c)
+			c.each(func() {
+				a := Assignment{Member: m.MemberID, Topic: string(c.text())}
+				c.each(func() {
+					if id := c.take(4); len(id) == 4 {
+						a.Partitions = append(a.Partitions, int32(binary.BigEndian.Uint32(id)))
+					}
+				})
+				assignments = appendAssignment(assignments, a)
+			})
+		}
+		d.assign(g.Group, g.Protocol, assignments)
+	}
+}
+
+// appendAssignment leaves out empty ones, so that a reply cannot take more memory than its size warrants.
+func appendAssignment(assignments []Assignment, a Assignment) []Assignment {
+	if len(a.Partitions) == 0 || len(assignments) >= MaxPartitions {
+		return assignments
+	}
+	return append(assignments, a)
+}
+
+func (d descriptions) assign(group, assignor string, assignments []Assignment) {
+	if m, found := d.groups[group]; found {
+		m.Ranges, m.Assignments = assignor == "range", assignments
+		d.groups[group] = m
 	}
 }
 
@@ -197,6 +238,15 @@ func (d descriptions) addConsumer(g *kmsg.ConsumerGroupDescribeResponseGroup) {
 		}
 		return true
 	})
+	if g.State == "Stable" {
+		var assignments []Assignment
+		for _, m := range g.Members {
+			for _, t := range m.Assignment.TopicPartitions {
+				assignments = appendAssignment(assignments, Assignment{m.MemberID, t.Topic, t.Partitions})
+			}
+		}
+		d.assign(g.Group, g.AssignorName, assignments)
+	}
 }
 
 func (d descriptions) addStreams(g *kmsg.StreamsGroupDescribeResponseGroup) {

@@ -1,13 +1,10 @@
-package policy
+package estimate
 
 import (
 	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
-
-// usualGap is the seconds between samples, unless they prove to come less often.
-const usualGap = 5
 
 // A step is what happened between two samples.
 type step struct {
@@ -20,6 +17,17 @@ type step struct {
 	// from the other can be a little below 0, which the next step makes good.
 	counted           bool
 	arrived, finished float64
+	// growth is the change in the backlog.
+	growth float64
+}
+
+// join extends a step by the next.
+func (st *step) join(next step) {
+	*st = step{
+		elapsed: st.elapsed + next.elapsed, seconds: st.seconds + next.seconds,
+		late: st.late || next.late, counted: next.counted && (st.counted || st.elapsed == 0),
+		arrived: st.arrived + next.arrived, finished: st.finished + next.finished, growth: st.growth + next.growth,
+	}
 }
 
 // A meter turns samples into steps.
@@ -42,7 +50,7 @@ func (m *meter) step(at time.Time, s scalers.Sample) step {
 	m.gap = max(min(st.elapsed, 2*m.gap), 0.9*m.gap)
 
 	held := s.Backlog() + s.Stuck
-	growth := held - m.held
+	st.growth = held - m.held
 	m.at, m.delay, m.held = at, s.Delay, held
 
 	arrived, finished := m.arrived.rise(s.Arrived), m.finished.rise(s.Finished)
@@ -55,9 +63,9 @@ func (m *meter) step(at time.Time, s scalers.Sample) step {
 	case arrived.Known && finished.Known:
 		st.counted, st.arrived, st.finished = true, arrived.Value, finished.Value
 	case arrived.Known:
-		st.counted, st.arrived, st.finished = true, arrived.Value, arrived.Value-growth
+		st.counted, st.arrived, st.finished = true, arrived.Value, arrived.Value-st.growth
 	case finished.Known:
-		st.counted, st.arrived, st.finished = true, finished.Value+growth, finished.Value
+		st.counted, st.arrived, st.finished = true, finished.Value+st.growth, finished.Value
 	}
 	return st
 }
@@ -83,9 +91,7 @@ func (c *counter) rise(total scalers.Optional[float64]) (grown scalers.Optional[
 		return scalers.Known(0.0)
 	}
 	// A total that leaps straight back was misread, not reset.
-	if total.Value >= c.fellFrom {
-		last.Value = max(last.Value, c.fellFrom)
-	}
+	misread := c.fellFrom > 0 && total.Value >= c.fellFrom
 	c.fellFrom = 0
-	return scalers.Known(total.Value - last.Value)
+	return scalers.Optional[float64]{Value: total.Value - last.Value, Known: !misread}
 }
