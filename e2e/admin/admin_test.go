@@ -59,6 +59,7 @@ func TestInstalledChart(t *testing.T) {
 			})
 		}
 	})
+	t.Run("the learned state is kept", s.testState)
 	t.Run("upgrades", s.testUpgrades)
 	t.Run("new certificates", s.testNewCertificates)
 }

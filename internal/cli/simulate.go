@@ -89,8 +89,8 @@ func (c simulateCommand) Run(ctx context.Context, streams Console, p Program) er
 		Scenario: simulate.Scenario{
 			Load: simulate.Scaled(arrivals, factor), Cluster: c.cluster(), Consumers: c.consumers(), Events: c.events(), Settings: c.settings(),
 		},
-		Thresholds: c.Thresholds,
-		Progress:   func(share float64) { progress("simulated %.0f%%", 100*share) },
+		Thresholds: c.Thresholds, Repeats: c.repeats(arrivals.Seconds(), mean*factor),
+		Progress: func(share float64) { progress("simulated %.0f%%", 100*share) },
 	}.Run(ctx)
 	if err != nil {
 		return err

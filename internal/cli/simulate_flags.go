@@ -103,6 +103,15 @@ func (c simulateCommand) checkSize(seconds int, meanRate float64) error {
 	return nil
 }
 
+// repeats plays a short trace of random messages up to nine times, since chance can move one run's cost by a fifth.
+func (c simulateCommand) repeats(seconds int, meanRate float64) int {
+	const mostRepeats, quickWork = 8, 3_000_000
+	if !c.consumers().Discrete() {
+		return 0
+	}
+	return int(min(quickWork/(float64(seconds)*(meanRate+float64(c.Partitions))), mostRepeats))
+}
+
 func (c simulateCommand) cluster() simulate.Cluster {
 	cluster := simulate.Cluster{
 		ReplicaRate: c.ReplicaRate, MinReplicas: c.MinReplicas, MaxReplicas: c.MaxReplicas, Startup: c.Startup, Cooldown: c.Cooldown,

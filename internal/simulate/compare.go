@@ -3,6 +3,7 @@ package simulate
 import (
 	"context"
 	"fmt"
+	"math"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -20,6 +21,8 @@ type Sweep struct {
 	Scenario
 	// Thresholds are in time: the messages that one replica finishes in that long.
 	Thresholds []time.Duration
+	// Repeats is how many further seeds each policy is played with. Its Result is then the mean.
+	Repeats int
 	// Progress, if set, is told now and then what share of the work is done.
 	Progress func(share float64)
 }
@@ -36,7 +39,7 @@ type Run struct {
 	ThresholdSeconds  float64 `json:"thresholdSeconds,omitempty"`
 	ThresholdMessages float64 `json:"thresholdMessages,omitempty"`
 	Result
-	// History has at most historyPoints points, evenly spaced.
+	// History has at most historyPoints points, evenly spaced, from the first seed.
 	History []Point `json:"-"`
 }
 
@@ -67,7 +70,7 @@ func (s Sweep) Run(ctx context.Context) (Comparison, error) {
 	return Comparison{Drain: runs[0], Thresholds: runs[1:]}, err
 }
 
-func (s Sweep) play(ctx context.Context, run *Run, settings policy.Settings, threshold float64) (err error) {
+func (s Sweep) play(ctx context.Context, run *Run, settings policy.Settings, threshold float64) error {
 	s.Settings, s.Threshold = settings, threshold
 	length := s.Load.Seconds()
 	stretch := (length + historyPoints - 1) / historyPoints
@@ -85,6 +88,17 @@ func (s Sweep) play(ctx context.Context, run *Run, settings policy.Settings, thr
 		p.Backlog += m.Backlog / seconds
 		p.Replicas += float64(m.Replicas.Desired) / seconds
 	}
-	run.Result, err = s.Scenario.Run(ctx)
-	return err
+	var changes float64
+	for range s.Repeats + 1 {
+		result, err := s.Scenario.Run(ctx)
+		if err != nil {
+			return err
+		}
+		share := 1 / float64(s.Repeats+1)
+		run.Cost, changes = run.Cost+share*result.Cost, changes+share*float64(result.ReplicaChanges)
+		run.MeanWaitSeconds, run.P99WaitSeconds = run.MeanWaitSeconds+share*result.MeanWaitSeconds, run.P99WaitSeconds+share*result.P99WaitSeconds
+		s.Watch, s.Consumers.Seed = nil, s.Consumers.Seed+1
+	}
+	run.ReplicaChanges = int(math.Round(changes))
+	return nil
 }

@@ -18,6 +18,7 @@ type group struct {
 	joined  int
 	// rebalancing lasts until every member has rejoined.
 	rebalancing bool
+	lastRejoin  float64
 }
 
 type partition struct {
@@ -83,17 +84,22 @@ func (g *group) tick(now int, arrivals float64, ready int) {
 		}
 	}
 	pace, moving := g.pace(now, busy)
-	for _, m := range g.members {
-		if m.clock = max(m.clock, float64(now)); moving {
-			g.work(m, float64(now+1), pace)
+	work := func() {
+		for _, m := range g.members {
+			if m.clock = max(m.clock, float64(now)); moving {
+				g.work(m, float64(now+1), pace)
+			}
 		}
+	}
+	if work(); g.rebalancing && !slices.ContainsFunc(g.members, func(m *member) bool { return !m.rejoined }) {
+		g.assign(max(g.lastRejoin, float64(now)))
+		work()
+	}
+	for _, m := range g.members {
 		if m.commitAt <= float64(now+1) {
 			m.commit()
 			m.commitAt += g.CommitInterval.Seconds()
 		}
-	}
-	if g.rebalancing && !slices.ContainsFunc(g.members, func(m *member) bool { return !m.rejoined }) {
-		g.assign(float64(now + 1))
 	}
 }
 
@@ -114,7 +120,7 @@ func (g *group) work(m *member, until, pace float64) {
 // poll ends a batch, and reports whether another can begin before a given time.
 func (g *group) poll(m *member, until float64) bool {
 	m.mark()
-	if g.rebalancing && !m.rejoined && m.hearsAt < until {
+	if g.rebalancing && !m.rejoined && m.hearsAt < until && (m.hearsAt <= m.clock || len(m.fetched) == 0) {
 		g.rejoin(m)
 	}
 	if len(m.fetched) == 0 {

@@ -35,7 +35,7 @@ func (g *group) rebalance(now float64) {
 
 // rejoin gives up all of a member's partitions, or under the cooperative assignor only those that move.
 func (g *group) rejoin(m *member) {
-	m.rejoined = true
+	m.rejoined, g.lastRejoin = true, max(g.lastRejoin, m.clock, m.hearsAt)
 	m.release(func(p *partition) bool { return p.revoked || !g.Cooperative })
 }
 
@@ -63,6 +63,9 @@ func (g *group) assign(now float64) {
 	fullestFirst := slices.SortedStableFunc(slices.Values(g.members), func(a, b *member) int { return len(b.owned) - len(a.owned) })
 	for i, m := range fullestFirst {
 		due := (len(g.partitions) + len(g.members) - 1 - i) / len(g.members)
+		if len(m.owned) == 0 {
+			m.clock = now // it has stood idle
+		}
 		for ; len(m.owned) < due && len(free) > 0; free = free[1:] {
 			m.owned, free[0].owner = append(m.owned, free[0]), m
 		}

@@ -136,7 +136,7 @@ func TestARebalanceWaitsForTheBatchInHand(t *testing.T) {
 	for cooperative, rounds := range map[bool]int{false: 1, true: 2} {
 		consumers := Consumers{Partitions: 4, PollRecords: 500, CommitInterval: 5 * time.Second, Cooperative: cooperative}
 		g := consumers.broker(nil, func(_, busy int) float64 { return 10 * float64(busy) }, &waits{})
-		g.tick(0, 5000, 1)
+		g.tick(0, 5000, 0)
 		second := 1
 		for ; second < 10 || g.sample().Rebalancing; second++ {
 			g.tick(second, 0, min(1+second/9, 2))

@@ -164,6 +164,11 @@ func (s *source) assign(sample *scalers.Sample, rows []row, group cluster.Member
 		sample.Assignor = scalers.Ranges
 	}
 	for _, a := range group.Assignments {
+		if a.Topic == "" {
+			if at := slices.IndexFunc(rows, func(r row) bool { return r.topic.ID == a.TopicID }); at >= 0 {
+				a.Topic = rows[at].topic.Name
+			}
+		}
 		for _, id := range a.Partitions {
 			i, counted := sort.Find(len(rows), func(i int) int { return cmp.Or(cmp.Compare(a.Topic, rows[i].topic.Name), cmp.Compare(id, rows[i].ID)) })
 			if counted {

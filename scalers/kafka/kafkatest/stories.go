@@ -1,6 +1,8 @@
 package kafkatest
 
 import (
+	"maps"
+	"slices"
 	"testing"
 	"time"
 
@@ -139,7 +141,11 @@ func totals(t *testing.T, c Cluster) {
 	expect(named, 628, 30, 12)
 }
 
-func classicMembers(t *testing.T, c Cluster) { members(t, c) }
+func classicMembers(t *testing.T, c Cluster) {
+	for assignor, balancer := range map[scalers.Assignor]kgo.GroupBalancer{scalers.Ranges: kgo.RangeBalancer(), scalers.Balanced: kgo.CooperativeStickyBalancer()} {
+		assert.Equal(t, assignor, members(t, c, kgo.Balancers(balancer)).Probe().Next().Sample.Assignor)
+	}
+}
 
 func newProtocolMembers(t *testing.T, c Cluster) {
 	f := members(t, c, kgo.ServerSideBalancer())
@@ -158,6 +164,13 @@ func members(t *testing.T, c Cluster, options ...kgo.Opt) *Fixture {
 			assert.Equal(t, scalers.Known(count), a.Sample.Consumers)
 			assert.False(t, a.Sample.Rebalancing)
 			assert.InDelta(t, 7, a.Sample.Backlog(), 0)
+			owned := map[string]int{}
+			for _, part := range a.Sample.Partitions {
+				owned[part.Owner]++
+				assert.InDelta(t, part.Backlog, part.Arrived-part.Finished, 0)
+			}
+			assert.Equal(t, map[int][]int{0: {4}, 2: {2, 2}}[count], slices.Collect(maps.Values(owned)))
+			assert.Equal(t, count == 0, owned[""] > 0)
 		})
 	}
 	expect(0)

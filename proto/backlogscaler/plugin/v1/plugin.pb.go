@@ -185,7 +185,7 @@ type DescribeResponse struct {
 	// At most 100. Without a ROLE_TARGET key the server adds "threshold", which is 10 by
 	// default. Without a ROLE_ACTIVATION key it adds "activationThreshold".
 	Keys []*Key `protobuf:"bytes,1,rep,name=keys,proto3" json:"keys,omitempty"`
-	// Samples carry arrived, finished or one of their rates, which targetDrainTime needs.
+	// Samples carry arrived, finished or one of their rates, which targetDrainTime otherwise infers.
 	Rates bool `protobuf:"varint,2,opt,name=rates,proto3" json:"rates,omitempty"`
 	// Read only when KEDA asks. It suits reads that are billed or costly.
 	OnDemand bool `protobuf:"varint,3,opt,name=on_demand,json=onDemand,proto3" json:"on_demand,omitempty"`

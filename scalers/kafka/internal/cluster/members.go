@@ -46,7 +46,9 @@ type Members struct {
 // An Assignment is the partitions of one topic that a member has.
 type Assignment struct {
 	Member, Topic string
-	Partitions    []int32
+	// TopicID is zero in a classic group. Some brokers give it without Topic.
+	TopicID    [16]byte
+	Partitions []int32
 }
 
 // check refuses a group whose work is not in its commits.
@@ -242,7 +244,7 @@ func (d descriptions) addConsumer(g *kmsg.ConsumerGroupDescribeResponseGroup) {
 		var assignments []Assignment
 		for _, m := range g.Members {
 			for _, t := range m.Assignment.TopicPartitions {
-				assignments = appendAssignment(assignments, Assignment{m.MemberID, t.Topic, t.Partitions})
+				assignments = appendAssignment(assignments, Assignment{m.MemberID, t.Topic, t.TopicID, t.Partitions})
 			}
 		}
 		d.assign(g.Group, g.AssignorName, assignments)
