@@ -81,7 +81,7 @@ func (l *learner) learn(st step, o Observation, arrivals Figure) {
 	default:
 		behind = l.queue.add(&l.evidence, st, s, ready, !s.Rebalancing && steadyFor >= st.seconds+s.Delay.Seconds()+l.jobTime())
 	}
-	if l.behindFor += st.seconds; !behind {
+	if l.behindFor += st.seconds; !behind || ready == 0 {
 		l.behindFor = 0
 	}
 	l.fleet.note(behind || s.Backlog() > 2*usualGap*arrivals.Value+chanceBacklog, !s.Rebalancing && (st.finished > 0 || s.Assignor == 0))

@@ -13,10 +13,11 @@ import (
 // counts of replicas so give the rate, and then either gives the arrivals. While none wait,
 // nothing can be seen, so the load is taken to fall until a backlog corrects it.
 type slopes struct {
-	// slices are this backlog's, oldest first. paired says that their last change of count has given its rate.
+	// slices are this backlog's, oldest first.
 	slices []slope
-	paired bool
+	// rates has one for each of the last backlogs. fitted is the relative error of this one's, or 0 if it has none yet.
 	rates  []float64
+	fitted float64
 
 	// busy is the replicas that arrivals keep busy, with its standard error. No message has been seen for quiet seconds.
 	busy  scalers.Optional[Figure]
@@ -39,67 +40,67 @@ func (s *slopes) add(c *capacity, st step, waited float64, ready int, seen, sett
 		c.atLeast((fall-2*math.Sqrt(fall))/st.seconds/float64(ready), 1)
 	}
 	behind = neverEmpty(waited, span{float64(ready) * rate * st.seconds, st.seconds})
-	ended := len(s.slices) > 0 && (!behind || ready != s.slices[len(s.slices)-1].replicas)
-	if ended {
-		s.pair(c, worstSlopeError)
-	}
 	switch {
 	case !behind:
-		s.slices = nil
+		s.slices, s.fitted = nil, 0
 		if s.quiet += st.seconds; seen {
 			s.quiet = 0
 		}
 		s.busy.Value.Value = min(s.busy.Value.Value, float64(ready)) * math.Exp(-st.seconds*loadDecay*(1+s.quiet/loadDecayGrowth))
 	case settled:
-		if s.paired = s.paired && !ended; len(s.slices) == slicesKept {
+		if len(s.slices) == slicesKept {
 			s.slices = slices.Delete(s.slices, 0, 1)
 		}
 		s.slices = append(s.slices, slope{span{st.growth, st.seconds}, ready})
-		s.pair(c, goodSlopeError)
+		if rate := fit(s.slices); rate.Value > 0 {
+			s.take(c, rate.Value, rate.Error/rate.Value)
+		}
 	}
 	return behind
 }
 
-// pair looks for a rate in the slopes on each side of the last change of count. It takes as
-// few slices as give that relative error, since the load may have changed in the others.
-func (s *slopes) pair(c *capacity, within float64) {
-	last := len(s.slices) - 1
-	change := last
-	for change > 0 && s.slices[change-1].replicas == s.slices[last].replicas {
-		change--
-	}
-	if s.paired || change == 0 {
-		return
-	}
-	from, to := s.slices[change-1].replicas, s.slices[change].replicas
-	var before, after span
-	var rate, spread float64
-	for i := 0; change+i <= last || change-1-i >= 0; i++ {
-		if at := change - 1 - i; at >= 0 && s.slices[at].replicas == from {
-			before.add(s.slices[at].count, s.slices[at].seconds)
+// fit returns the rate by which the slope falls with each replica. It goes back from
+// the latest slice for as long as one load explains them all, to within chance.
+func fit(list []slope) (rate Figure) {
+	var w, x, y, xx, xy, yy float64 // sums of the counts of replicas and of the slopes, weighed by seconds
+	for i, s := range slices.Backward(list) {
+		n, growth := float64(s.replicas), s.rate()
+		w, x, y = w+s.seconds, x+s.seconds*n, y+s.count
+		xx, xy, yy = xx+s.seconds*n*n, xy+s.count*n, yy+s.count*growth
+		spread := xx - x*x/w
+		if spread < 1e-6*w {
+			continue
 		}
-		if change+i <= last {
-			after.add(s.slices[change+i].count, s.slices[change+i].seconds)
-		}
-		rate = (before.rate() - after.rate()) / float64(to-from)
-		arrivals := max(before.rate()+float64(from)*rate, 0)
-		spread = math.Sqrt(arrivals*(1/before.seconds+1/after.seconds)+1/after.seconds/after.seconds) / math.Abs(float64(to-from))
-		if i > 0 && spread < goodSlopeError*rate {
+		fall := (x*y/w - xy) / spread
+		// Messages that come and finish at random have a variance of their number.
+		variance := max(y/w+2*fall*x/w, 1)
+		if unexplained, free := yy-y*y/w-fall*fall*spread, float64(len(list)-i); unexplained > variance*(free+shiftErrors*math.Sqrt(2*free)) {
 			break
+		} else if free > 2 {
+			rate = Figure{fall, math.Sqrt(variance / spread)}
 		}
 	}
-	if !(spread < within*rate) {
+	return rate
+}
+
+// take keeps this backlog's most exact rate, and sets the median of the last few backlogs'.
+func (s *slopes) take(c *capacity, rate, spread float64) {
+	switch {
+	case spread > worstSlopeError, s.fitted > 0 && spread > s.fitted:
 		return
-	}
-	if c.basis < Measured {
+	case c.basis < Measured:
 		s.rates = nil
-	} else if s.rates == nil {
+	case s.fitted > 0:
+		s.rates = s.rates[:len(s.rates)-1]
+	case spread > max(goodSlopeError, c.measured.spread()):
+		return
+	case s.rates == nil:
 		s.rates = []float64{c.rate} // it was remembered
 	}
-	s.rates, s.paired = append(s.rates[max(len(s.rates)-slopeRatesKept+1, 0):], rate), true
+	s.rates, s.fitted = append(s.rates[max(len(s.rates)-slopeRatesKept+1, 0):], rate), spread
 	sorted := slices.Sorted(slices.Values(s.rates))
 	median := (sorted[len(sorted)/2] + sorted[(len(sorted)-1)/2]) / 2
-	c.set(measurementOf(median, max(spread/rate, goodSlopeError)/math.Sqrt(float64(len(sorted)))), median)
+	c.set(measurementOf(median, spread/math.Sqrt(float64(len(sorted)))), median)
 }
 
 // load returns the replicas that the load is taken to need, and its arrivals at a replica's rate.

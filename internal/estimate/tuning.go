@@ -85,7 +85,7 @@ const (
 
 // Queues that show only a backlog (TestWithoutCounters, BenchmarkTraces).
 const (
-	// Two slopes give a rate once its error is below goodSlopeError, and none above worstSlopeError.
+	// Slopes give a first rate with an error of up to worstSlopeError, and further ones within goodSlopeError.
 	goodSlopeError, worstSlopeError = 0.15, 0.5
 	// slopeRatesKept is how many such rates the median is taken of, as a change of load spoils some.
 	slopeRatesKept = 7
