@@ -82,7 +82,7 @@ func (g *group) tally(partitions []scalers.Partition) []tally {
 }
 
 // add takes a slice, and reports whether any member is behind.
-func (g *group) add(e *evidence, st step, s scalers.Sample, ready, perReplica int) (behind bool) {
+func (g *group) add(e *evidence, st step, s scalers.Sample, rate float64, ready, perReplica int) (behind bool) {
 	size := 1 / float64(perReplica)
 	if g.pooled {
 		size = float64(ready)
@@ -91,7 +91,7 @@ func (g *group) add(e *evidence, st step, s scalers.Sample, ready, perReplica in
 	moved := !s.Rebalancing && (g.rebalancing || !sameOwners || g.pooled && ready != g.ready)
 	for i, t := range g.tally(s.Partitions) {
 		whole := !g.pooled || g.members[i].committed // a pool's first commit may be of only some of its consumers
-		r, ok := g.members[i].add(t, st.seconds, moved, s.Rebalancing)
+		r, ok := g.members[i].add(t, st.seconds, size*rate*st.seconds, moved, s.Rebalancing)
 		if ok && whole && (i != g.unowned || g.pooled) && size > 0 && st.counted && !st.late {
 			if r.replicas, r.slack = size, st.seconds+g.interval; g.pooled {
 				r.busy = !moved && g.allBehind()

@@ -74,7 +74,7 @@ func (l *learner) learn(st step, o Observation, arrivals Figure) {
 	var behind bool
 	switch {
 	case s.Assignor != 0:
-		behind = l.group.add(&l.evidence, st, s, ready, l.config.ConsumersPerReplica)
+		behind = l.group.add(&l.evidence, st, s, l.rate(), ready, l.config.ConsumersPerReplica)
 	case l.inferred() && !l.fleet.Known:
 	case l.inferred():
 		behind = l.slopes.add(&l.capacity, st, l.queue.follow(st, s, ready), l.fleet.Ready, s.Backlog() > 0, steadyFor >= st.seconds+s.Delay.Seconds(), l.rate())

@@ -1,5 +1,7 @@
 package estimate
 
+import "math"
+
 // A member is one consumer of a group.
 type member struct {
 	// silence is the seconds since its last commit was seen, or since it last had nothing to commit.
@@ -20,11 +22,12 @@ type tally struct {
 	leftOver float64
 }
 
-// add takes a slice, and reports the member's work if that is timed. moved says that the slice had a rebalance.
+// add takes a slice, and reports the member's work if that is timed. usual is what it is
+// thought to finish in a slice, or 0, and moved says that the slice had a rebalance.
 //
 // A commit covers all that an idle member has been sent. So one that leaves older records
 // over shows a member with a queue, and the time since its last commit was all work.
-func (m *member) add(t tally, seconds float64, moved, rebalancing bool) (r report, ok bool) {
+func (m *member) add(t tally, seconds, usual float64, moved, rebalancing bool) (r report, ok bool) {
 	m.silence += seconds
 	silent := t.finished == 0 && m.backlog > 0 && t.backlog > 0
 	busy := m.backlog > chanceBacklog && t.finished <= m.backlog && t.leftOver > 0
@@ -32,7 +35,9 @@ func (m *member) add(t tally, seconds float64, moved, rebalancing bool) (r repor
 		r, ok = report{span: span{t.finished, seconds}, busy: busy && !moved}, m.timed
 	} else {
 		// A queue of one commit's worth shows only when the sample comes late, which would make the time too short.
-		deep, long := m.committed && !moved && m.backlog >= 2*t.finished, m.silence >= longBatch && t.finished > chanceBacklog
+		// One that a usual slice could empty would pick out the jobs that chanced to be slow.
+		deep := m.committed && !moved && m.backlog >= max(2*t.finished, usual+shiftErrors*math.Sqrt(usual))
+		long := m.silence >= longBatch && t.finished > chanceBacklog
 		r, ok = report{span: span{t.finished, m.silence}, busy: busy && (deep || long)}, m.timed && !silent
 	}
 	if !silent {
@@ -41,7 +46,7 @@ func (m *member) add(t tally, seconds float64, moved, rebalancing bool) (r repor
 			committed: t.finished > 0,
 			backlog:   t.backlog,
 			behind:    t.finished > 0 && t.leftOver > max(chanceBacklog, busyWait*t.finished/m.silence),
-			singly:    t.finished > 0 && t.finished <= chanceBacklog && t.leftOver >= chanceBacklog,
+			singly:    t.finished > 0 && t.finished <= chanceBacklog && usual <= chanceBacklog && t.leftOver >= chanceBacklog,
 		}
 	}
 	return r, ok

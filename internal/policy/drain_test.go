@@ -218,3 +218,13 @@ func TestWithoutCounters(t *testing.T) {
 		}
 	}
 }
+
+// Short queues come and go by chance, and outlast a commit only when the jobs were slow.
+func TestRandomJobsAreMeasuredFairly(t *testing.T) {
+	for seed := range uint64(4) {
+		consumers := kafka(20, 10)
+		consumers.RandomJobs, consumers.Seed = true, seed
+		h := world{seconds: 30 * minute, load: stepAt(8*minute, 4, 12), consumers: consumers, cluster: rateOf(2)}.run(t)
+		h[12*minute:].within(t, "the rate", learned, 1.5, 2.5)
+	}
+}

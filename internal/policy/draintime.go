@@ -90,7 +90,7 @@ func (r rules) size(d *Decision, s scalers.Sample, e estimate.Estimate) int {
 
 	// The HPA keeps its highest recommendation for minutes, so a count that is too high is dear.
 	sure, why := likely, "the rates may be a little off"
-	most, reason := wakeBound(likely, e)
+	most, reason := r.wakeBound(likely, s, e)
 	var held int
 	if replicas > f.Desired {
 		if !standing(e) {

@@ -4,23 +4,30 @@ import (
 	"math"
 
 	"github.com/backlog-scaler/backlog-scaler/internal/estimate"
+	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
 
 // These bound what drain-time mode asks for by what has been seen.
 
 // wakeBound returns the most replicas for a wake on a steady load. Its backlog comes only of the time that pods take to start.
-func wakeBound(l load, e estimate.Estimate) (most int, why string) {
+func (r rules) wakeBound(l load, s scalers.Sample, e estimate.Estimate) (most int, why string) {
 	wake, factor := e.Fleet.Wake, float64(wakeBlind)
+	drainsSoon := func(replicas int) bool { return e.Backlog+e.Excused <= (float64(replicas)*l.rate-l.arrivals)*hpaWindow }
 	switch {
 	case wake.Age == 0 || e.Backlog > 2*l.arrivals*wake.Age:
 		return math.MaxInt, ""
-	case wake.Age > wakeSeconds && e.Backlog+e.Excused <= (float64(e.Fleet.Desired)*l.rate-l.arrivals)*hpaWindow:
+	case wake.Age > wakeSeconds && drainsSoon(e.Fleet.Desired):
 		factor = 1
 	case wake.Informed:
 		factor = wakeInformed
 	}
-	busy := (l.arrivals - e.Arrivals.Value.Error) / (e.Rate.Value + e.Rate.Error)
-	return max(int(min(factor*busy+1, mostReplicas)), 1), "the backlog dates only from the wake"
+	bound := func(need float64) int { return max(int(min(factor*need+1, mostReplicas)), 1) }
+	most = bound((l.arrivals - e.Arrivals.Value.Error) / (e.Rate.Value + e.Rate.Error))
+	// With partitions, the last useful count within that may only just keep up. The need is then taken in full.
+	if !drainsSoon(r.replicas(&Decision{}, l, s, e, most)) && len(e.Partitions) > 0 && e.Rate.Basis >= estimate.Measured {
+		most = bound(math.Ceil(l.arrivals / r.TargetUtilization / l.rate))
+	}
+	return most, "the backlog dates only from the wake"
 }
 
 // step returns the most replicas to ask for at once.

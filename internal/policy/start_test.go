@@ -47,6 +47,16 @@ func TestAFirstWake(t *testing.T) {
 	}
 }
 
+// Half as many replicas as partitions only just keep up, and no count between would be any faster.
+func TestAWakeDoesNotLeaveItsBacklogStanding(t *testing.T) {
+	h := world{
+		seconds: 20 * minute, load: stepAt(10, 0, 141), consumers: kafka(30, 50),
+		cluster: func(c *simulate.Cluster) { c.MinReplicas = 0 },
+	}.run(t)
+	h.within(t, "replicas", running, 0, 2*15+1)
+	h[6*minute:].within(t, "the backlog", backlog, 0, 141*15)
+}
+
 func TestAllowsForWhatArrivesWhilePodsStart(t *testing.T) {
 	ask := func(startup time.Duration) moment {
 		return world{
