@@ -11,10 +11,11 @@ type group struct {
 	parts   []part
 	members []member
 	// unowned is the member that stands for the partitions with no known owner, or -1. pooled says that it has them all.
-	unowned     int
-	pooled      bool
-	rebalancing bool
-	ready       int
+	unowned int
+	pooled  bool
+	// moved says that a rebalance ended in the last slice.
+	rebalancing, moved bool
+	ready              int
 	// interval is the seconds between the commits of a pool's partitions that keep up.
 	interval float64
 	// dispersion is the variance of a partition's arrivals over their mean.
@@ -108,7 +109,7 @@ func (g *group) add(e *evidence, st step, s scalers.Sample, rate float64, ready,
 			g.members[i] = member{timed: wasEmpty && (!g.pooled || g.ready == 0), backlog: t.backlog, behind: t.leftOver > chanceBacklog}
 		}
 	}
-	g.rebalancing, g.ready = s.Rebalancing, ready
+	g.rebalancing, g.moved, g.ready = s.Rebalancing, moved, ready
 	g.share(st, s.Partitions)
 	return slices.ContainsFunc(g.members, func(m member) bool { return m.behind })
 }

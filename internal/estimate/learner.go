@@ -104,6 +104,9 @@ func (l *learner) measure(st step, s scalers.Sample, arrivals Figure, ready int,
 	behind := l.behindFor > 0
 	carried := l.carried(st, ready, arrivals, behind && s.Assignor != 0)
 	l.capacity.atLeast(max(l.evidence.atLeast, carried), l.config.Utilization)
+	if !behind {
+		l.guard.Healthy = max(l.guard.Healthy, carried)
+	}
 	if m, ok := l.evidence.close(); ok {
 		steady := steadyFor >= m.seconds
 		recovered := steady && l.guard.read(m, l.capacity.value(behind).Figure, l.fleet.Replicas)
@@ -137,10 +140,11 @@ func (l *learner) carried(st step, ready int, arrivals Figure, lumpy bool) float
 
 // excuse keeps count of the lag that rebalances have caused. More replicas would only cause another.
 func (l *learner) excuse(st step, s scalers.Sample) {
-	if s.Rebalancing || l.sinceRebalance == 0 && l.excused > 0 {
+	rebalanced := s.Rebalancing || l.group.moved // a short one falls between two samples
+	if rebalanced || l.sinceRebalance == 0 && l.excused > 0 {
 		l.excused += min(st.arrived, float64(l.fleet.Ready)*l.rate()*st.seconds) - st.finished
 	}
-	if l.sinceRebalance += st.seconds; s.Rebalancing {
+	if l.sinceRebalance += st.seconds; rebalanced {
 		l.sinceRebalance = 0
 	}
 	if l.excused = min(max(l.excused, 0), s.Backlog()); l.sinceRebalance > rebalanceGrace {

@@ -13,8 +13,9 @@ import (
 func (r rules) wakeBound(l load, s scalers.Sample, e estimate.Estimate) (most int, why string) {
 	wake, factor := e.Fleet.Wake, float64(wakeBlind)
 	drainsSoon := func(replicas int) bool { return e.Backlog+e.Excused <= (float64(replicas)*l.rate-l.arrivals)*hpaWindow }
+	surely := l.arrivals - e.Arrivals.Value.Error
 	switch {
-	case wake.Age == 0 || e.Backlog > 2*l.arrivals*wake.Age:
+	case wake.Age == 0 || e.Backlog > 2*surely*wake.Age:
 		return math.MaxInt, ""
 	case wake.Age > wakeSeconds && drainsSoon(e.Fleet.Desired):
 		factor = 1
@@ -22,7 +23,7 @@ func (r rules) wakeBound(l load, s scalers.Sample, e estimate.Estimate) (most in
 		factor = wakeInformed
 	}
 	bound := func(need float64) int { return max(int(min(factor*need+1, mostReplicas)), 1) }
-	most = bound((l.arrivals - e.Arrivals.Value.Error) / (e.Rate.Value + e.Rate.Error))
+	most = bound(surely / (e.Rate.Value + e.Rate.Error))
 	// With partitions, the last useful count within that may only just keep up. The need is then taken in full.
 	if !drainsSoon(r.replicas(&Decision{}, l, s, e, most)) && len(e.Partitions) > 0 && e.Rate.Basis >= estimate.Measured {
 		most = bound(math.Ceil(l.arrivals / r.TargetUtilization / l.rate))

@@ -142,3 +142,15 @@ func TestAStallIsSeenWithNoCountOfReplicas(t *testing.T) {
 	h[troubleFrom:troubleTo].within(t, "replicas", running, 7, 16)
 	h[troubleTo+10*minute:].within(t, "the backlog", backlog, 0, 0)
 }
+
+// A jolt as the group starts gives a rough rate, which is too low a mark of health.
+func TestARoughRateDoesNotBlindTheGuard(t *testing.T) {
+	consumers := cooperative(kafka(48, 50))
+	consumers.Seed = 3
+	h := world{
+		seconds: 18 * minute, consumers: consumers,
+		load:   func(second int) float64 { return stepAt(2, 60, stepAt(6, 160, 60)(second))(second) },
+		events: simulate.Events{SinkFrom: 8 * time.Minute, SinkUntil: 18 * time.Minute, SinkRate: 40},
+	}.run(t)
+	h.within(t, "replicas", running, 0, 16)
+}
