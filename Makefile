@@ -48,7 +48,7 @@ lint: $(LINT_DIR)
 	$(LINT_DIR)/bin/buf lint
 	for module in $(MODULES); do (cd $$module && $(LINT_DIR)/bin/golangci-lint run ./...) || exit; done
 	e2e/redis/lint.sh
-	e2e/drain/lint.sh
+	e2e/lint-java.sh
 	examples/rq/lint.sh
 
 vet:

@@ -37,6 +37,8 @@ type Sample struct {
 
 	// Consumers is the number attached now.
 	Consumers Optional[int]
+	// CountsReplicas says that a consumer here is a whole replica, so consumersPerReplica does not apply.
+	CountsReplicas bool
 	// Rebalancing says that consumers have paused to share out the work anew.
 	Rebalancing bool
 	// MaxConsumers is the most that can help. At least one is always allowed.

@@ -37,7 +37,9 @@ func parseInto(field reflect.Value, text string) error {
 	case *time.Duration:
 		return parseDuration(target, text)
 	case *[]string:
-		*target = splitList(text)
+		if *target = splitList(text); *target == nil && strings.Contains(text, ",") {
+			return errors.New("has commas and no item")
+		}
 		return nil
 	}
 	switch {

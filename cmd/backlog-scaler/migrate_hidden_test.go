@@ -138,7 +138,7 @@ func TestMigrateConvertsWhatTheServerAcceptsWhicheverKeysAreHidden(t *testing.T)
 func TestMigrateLeavesWhatTheServerRefusesWhicheverKeysAreHidden(t *testing.T) {
 	const query = `query: SELECT 1, targetQueryValue: "1"`
 	eachHiding(t, []hiddenCase{
-		{"kafka", `topic: "orders,refunds"`, kafkaLogin + ", tls: enable, ca: CA"},
+		{"kafka", `topic: "orders refunds"`, kafkaLogin + ", tls: enable, ca: CA"},
 		{"kafka", `limitToPartitionsWithLag: "true"`, `bootstrapServers: "kafka:9093", consumerGroup: g, tls: enable, ` + mutualTLS},
 		{"kafka", `bootstrapServers: "host key password"`, "consumerGroup: g, tls: enable, " + mutualTLS},
 		{"kafka", migrateKafka + ", tls: enable", "ca: CA, cert: CERT"},
@@ -179,9 +179,9 @@ func TestMigrateLeavesWhatTheServerRefusesWhicheverKeysAreHidden(t *testing.T) {
 }
 
 func TestMigrateGivesTheReasonWhenCAIsInASecret(t *testing.T) {
-	text := builtInTrigger("kafka", `bootstrapServers: "kafka:9093", consumerGroup: g, tls: enable, topic: "orders,refunds"`, "ca")
+	text := builtInTrigger("kafka", `bootstrapServers: "kafka:9093", consumerGroup: g, tls: enable, topic: "orders refunds"`, "ca")
 	out, report, err := runMigrate(t, text, "-")
 	require.NoError(t, err)
 	require.Equal(t, text, out)
-	require.Contains(t, report, `left alone`+"\n"+`    topic: "orders,refunds" is not one topic's name`)
+	require.Contains(t, report, `left alone`+"\n"+`    topic: "orders refunds" is not a topic's name`)
 }

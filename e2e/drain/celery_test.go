@@ -20,7 +20,7 @@ func celeryWorkers(t *testing.T, cluster *harness.Cluster, server *harness.Serve
 		Triggers: []harness.Trigger{server.Trigger("external-push", map[string]string{
 			"scalerType": "redis", "address": broker.Addr, "password": redis.Password, "listName": "celery", "queueFormat": "celery", "targetDrainTime": "60s",
 		})},
-		Consumer: pods(t, python("-m", "celery", "--app", "tasks", "worker", "--concurrency", "1")), Startup: 5 * time.Second,
+		Consumer: harness.InPods(t, python("-m", "celery", "--app", "tasks", "worker", "--concurrency", "1")), Startup: 5 * time.Second,
 	})
 	workload.WaitCondition(t, "Active", "False")
 

@@ -1,10 +1,8 @@
 package drain
 
 import (
-	"context"
 	"fmt"
 	"math/rand/v2"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -23,19 +21,15 @@ type topic struct {
 	name       string
 	partitions int
 	// each is the time that a record takes.
-	each      time.Duration
-	classPath string
+	each   time.Duration
+	worker func(testing.TB, ...string) harness.Consumer
 	// perSecond is the load, and sent what has been produced.
 	perSecond, sent atomic.Int64
 }
 
 // newTopic starts a producer too, whose records come at random and go to random partitions.
 func newTopic(t testing.TB, kafka *harness.Kafka, name string, partitions int, each time.Duration) *topic {
-	classes := t.TempDir()
-	p := &topic{kafka: kafka, name: name, partitions: partitions, each: each, classPath: classes + ":" + harness.KafkaJars(t)}
-	harness.Run(t, harness.Command{Path: harness.Need(t, "javac", "compile a consumer"), Args: []string{
-		"-Xlint:all,-path,-options", "-Werror", "-proc:none", "-cp", p.classPath, "-d", classes, filepath.Join("testdata", "Worker.java"),
-	}})
+	p := &topic{kafka: kafka, name: name, partitions: partitions, each: each, worker: harness.Java(t, "Worker", harness.KafkaJars(t))}
 	kafka.CreateTopic(t, name, partitions, nil)
 
 	client, random := kafka.Client(t, kgo.RecordPartitioner(kgo.ManualPartitioner())), rand.New(rand.NewPCG(1, 1))
@@ -62,22 +56,6 @@ func newTopic(t testing.TB, kafka *harness.Kafka, name string, partitions int, e
 func (p *topic) group(t testing.TB, name, journal string) (keys map[string]string, pod harness.Consumer) {
 	bootstrap := p.kafka.Bootstrap(harness.Plaintext)
 	p.kafka.Commit(t, name, p.name, make([]int64, p.partitions)...)
-	return map[string]string{"bootstrapServers": bootstrap, "topic": p.name, "consumerGroup": name}, pods(t, harness.Command{
-		Name: "worker", Path: harness.Need(t, "java", "run a consumer"), Args: []string{
-			"-Xmx48m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Djava.net.preferIPv4Stack=true",
-			"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", p.classPath,
-			"Worker", bootstrap, name, p.name, fmt.Sprint(p.each.Milliseconds()), journal,
-		},
-	})
-}
-
-// pods runs a command in each pod.
-func pods(t testing.TB, command harness.Command) harness.Consumer {
-	return func(ctx context.Context) error {
-		process := harness.Start(t, command)
-		if <-ctx.Done(); t.Context().Err() != nil {
-			process.Kill()
-		}
-		return process.Stop()
-	}
+	return map[string]string{"bootstrapServers": bootstrap, "topic": p.name, "consumerGroup": name},
+		p.worker(t, bootstrap, name, p.name, fmt.Sprint(p.each.Milliseconds()), journal)
 }

@@ -184,18 +184,24 @@ func KafkaJars(t testing.TB) string {
 	if Oldest() {
 		version = OldestKafkaVersion
 	}
-	return filepath.Join(installKafka(t, version), "*")
+	return filepath.Join(installKafka(t, "kafka-"+version, "kafka_2.13", version), "*")
 }
 
-// installKafka returns a folder with the jars of Kafka's broker and its dependencies.
-func installKafka(t testing.TB, version string) string {
+// KafkaStreamsJars returns the class path of Kafka Streams.
+func KafkaStreamsJars(t testing.TB) string {
 	t.Helper()
-	return Install(t, "kafka-"+version, func(dir string) {
+	return filepath.Join(installKafka(t, "kafka-streams-"+KafkaVersion, "kafka-streams", KafkaVersion), "*")
+}
+
+// installKafka returns a folder with the jars of one of Kafka's artifacts and its dependencies.
+func installKafka(t testing.TB, name, artifact, version string) string {
+	t.Helper()
+	return Install(t, name, func(dir string) {
 		pom := WriteFile(t, "pom.xml", `<project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>e2e</groupId><artifactId>kafka</artifactId><version>1</version>
   <dependencies>
-    <dependency><groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>`+version+`</version></dependency>
+    <dependency><groupId>org.apache.kafka</groupId><artifactId>`+artifact+`</artifactId><version>`+version+`</version></dependency>
     <dependency><groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version></dependency>
   </dependencies>
 </project>`)

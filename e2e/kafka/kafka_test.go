@@ -85,6 +85,7 @@ func TestApacheKafka(t *testing.T) {
 	}
 	if !harness.Oldest() {
 		tests["new groups"] = func(t *testing.T) { kafkatest.RunNewGroups(t, secure) }
+		tests["a share group that has not started"] = func(t *testing.T) { kafkatest.ShareGroupThatHasNotStarted(t, secure) }
 		tests["Streams group"] = func(t *testing.T) { streamsGroup(t, secure) }
 	}
 	for name, test := range tests {

@@ -31,6 +31,14 @@ type learner struct {
 
 func (l *learner) inferred() bool { return l.uncounted >= countersKept }
 
+// perReplica is how many of a sample's consumers make a replica.
+func (l *learner) perReplica(s scalers.Sample) int {
+	if s.CountsReplicas {
+		return 1
+	}
+	return l.config.ConsumersPerReplica
+}
+
 // rate is what one replica is taken to finish, or 0.
 func (l *learner) rate() float64 {
 	if l.config.ReplicaRate > 0 {
@@ -50,7 +58,7 @@ func (l *learner) jobTime() float64 {
 // follow takes what must not wait for a slice to end.
 func (l *learner) follow(o Observation, st step, asked int) {
 	s := o.Sample
-	l.fleet.follow(o, st, l.config.ConsumersPerReplica, asked, l.capacity.basis == Measured)
+	l.fleet.follow(o, st, l.perReplica(s), asked, l.capacity.basis == Measured)
 	if l.capacity.adopt(l.fleet.Template) {
 		l.learnedAt = o.At
 	}
@@ -74,7 +82,7 @@ func (l *learner) learn(st step, o Observation, arrivals Figure) {
 	var behind bool
 	switch {
 	case s.Assignor != 0:
-		behind = l.group.add(&l.evidence, st, s, l.rate(), ready, l.config.ConsumersPerReplica)
+		behind = l.group.add(&l.evidence, st, s, l.rate(), ready, l.perReplica(s))
 	case l.inferred() && !l.fleet.Known:
 	case l.inferred():
 		behind = l.slopes.add(&l.capacity, st, l.queue.follow(st, s, ready), l.fleet.Ready, s.Backlog() > 0, steadyFor >= st.seconds+s.Delay.Seconds(), l.rate())
@@ -118,7 +126,7 @@ func (l *learner) measure(st step, s scalers.Sample, arrivals Figure, ready int,
 		// A step down takes away one replica, or gives each member one more partition.
 		units := float64(ready - 1)
 		if s.Assignor != 0 {
-			units = min(units, max(float64(len(s.Partitions)/ready/l.config.ConsumersPerReplica), 1))
+			units = min(units, max(float64(len(s.Partitions)/ready/l.perReplica(s)), 1))
 		}
 		l.capacity.probe(st.seconds, probeReach*carried*(1+1/units)/l.config.Utilization)
 	}
@@ -167,7 +175,7 @@ func (l *learner) complete(e *Estimate, s scalers.Sample) {
 	}
 
 	if s.Assignor != 0 {
-		e.Partitions = l.group.partitions(s.Partitions, l.rate(), l.fleet.Ready, l.config.ConsumersPerReplica)
+		e.Partitions = l.group.partitions(s.Partitions, l.rate(), l.fleet.Ready, l.perReplica(s))
 		for _, p := range e.Partitions {
 			e.Backlog += p.Backlog
 		}

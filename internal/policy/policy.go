@@ -82,6 +82,9 @@ func (p *Policy) Observe(o estimate.Observation) Decision {
 // decide applies the rules in order: what the work asks for, the floors, and then the caps.
 func (r rules) decide(whole scalers.Sample, e estimate.Estimate) Decision {
 	s := whole
+	if s.CountsReplicas {
+		r.ConsumersPerReplica = 1
+	}
 	if !r.CountsInFlight() {
 		s.InFlight.Value = 0
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/internal/cluster"
 )
 
 const noCommit = -1
@@ -20,11 +21,22 @@ type rules struct {
 	stuckAfter time.Duration
 
 	uncapped, capToLagging, even bool
+	// shared says that the group is a share group.
+	shared bool
+}
+
+// of returns the rules for a group. Where a share group starts is its own setting, whatever the keys say.
+func (r rules) of(group cluster.Members) rules {
+	if r.shared = group.Shared(); r.shared {
+		r.earliest = group.Earliest
+	}
+	return r
 }
 
 // offsets is what the brokers said of one partition.
 type offsets struct {
-	commit int64
+	// commit is a share group's start offset, from which so many records are unfinished.
+	commit, unfinished int64
 	// start is the log's first offset. It is read only where there can be lag,
 	// and equals high elsewhere.
 	start int64
@@ -47,13 +59,15 @@ type progress struct {
 
 func (r rules) progress(o offsets) progress {
 	p := progress{position: o.high}
-	if o.start <= o.commit && o.commit <= o.high {
-		p.position, p.committed = o.commit, true
+	if o.commit <= o.high && (o.start <= o.commit || r.shared && o.commit != noCommit) {
+		p.position, p.committed = max(o.commit, o.start), true
 	} else if r.earliest {
 		p.position = o.start
 	}
 	p.lag = max(o.end-p.position, 0)
-	if o.scan.from == p.position && o.scan.to <= o.end {
+	if r.shared && p.committed {
+		p.lag = min(p.lag, o.unfinished) // which goes on counting records that were deleted
+	} else if o.scan.from == p.position && o.scan.to <= o.end {
 		p.lag -= o.scan.skipped
 	}
 	return p
@@ -65,7 +79,7 @@ func (r rules) skips(p progress) bool { return !p.committed && !r.earliest }
 // sum adds up rows whose progress is known.
 func (r rules) sum(rows []row) scalers.Sample {
 	sample := scalers.Sample{Partitions: make([]scalers.Partition, len(rows))}
-	var lagging, skipping int
+	var skipping int
 	for i := range rows {
 		row := &rows[i]
 		part := scalers.Partition{Name: row.Name, Note: r.note(row), Topic: row.topic.Name, Arrived: float64(row.end), Finished: float64(row.position)}
@@ -74,29 +88,52 @@ func (r rules) sum(rows []row) scalers.Sample {
 		} else if row.lag > 0 {
 			part.Backlog = float64(row.lag)
 			sample.Waiting += part.Backlog
-			lagging++
 		}
 		if r.skips(row.progress) {
 			skipping++
 		}
 		sample.Partitions[i] = part
 	}
-	if skipping > 0 && !r.mayMiss {
+	switch {
+	case skipping == 0 || r.mayMiss:
+	case r.shared:
+		sample.KeepAwake = fmt.Sprintf("the share group has not started on %d of %d partitions, and unless its share.auto.offset.reset is seen to be earliest it would skip what arrives while it has no consumer",
+			skipping, len(rows))
+	default:
 		sample.KeepAwake = fmt.Sprintf("the group has no usable commit on %d of %d partitions, and under offsetResetPolicy latest it would skip what arrives while it has no consumer",
 			skipping, len(rows))
 	}
+	return sample
+}
+
+// limit says how many consumers can have work: one for each partition, or for each task of Streams.
+// The range assignor shares out each topic alone, from the first consumer on, so only the widest topic counts.
+func (r rules) limit(sample *scalers.Sample, rows []row, group cluster.Members) {
+	var widest, width, lagging int
+	for i := range rows {
+		if width++; i > 0 && rows[i].topic != rows[i-1].topic {
+			width = 1
+		}
+		if widest = max(widest, width); rows[i].lag > 0 && !rows[i].stuck {
+			lagging++
+		}
+	}
+	useful := len(rows)
+	if group.Ranges {
+		useful = widest
+	} else if group.Tasks > 0 {
+		useful = min(useful, group.Tasks)
+	}
 	switch {
-	case len(rows) == 0:
-		sample.KeepAwake = "the trigger names no topic, and the group's topics are not known until it has a member or a commit"
+	case useful == 0:
 	case r.capToLagging:
-		sample.MaxConsumers = scalers.Known(lagging)
+		sample.MaxConsumers = scalers.Known(min(lagging, useful))
 	case !r.uncapped:
-		sample.MaxConsumers = scalers.Known(len(rows))
+		sample.MaxConsumers = scalers.Known(useful)
 	}
 	if r.even {
-		sample.EvenOver = len(rows)
+		sample.EvenOver = useful
 	}
-	return sample
 }
 
 // note says why a row's backlog is not its end less its commit, or may be too high.
@@ -112,6 +149,8 @@ func (r rules) note(row *row) string {
 		return fmt.Sprintf("the commit, %d, is outside the log: counted from its start, %d", row.commit, row.start)
 	case !row.committed:
 		return fmt.Sprintf("the commit, %d, is outside the log: the group would start at its end, %d", row.commit, row.high)
+	case r.shared:
+		return ""
 	case row.lag < row.end-row.position:
 		return fmt.Sprintf("%d left out: transaction markers, aborted records or compacted offsets", row.end-row.position-row.lag)
 	case row.end < row.high:

@@ -32,7 +32,13 @@ func TestMistakesAreNamed(t *testing.T) {
 		{keys{"bootstrapServers": "SASL_SSL://kafka:9092"}, "is not host:port"},
 		{keys{"bootstrapServers": "kafka:70000"}, "is not host:port"},
 		{keys{"consumerGroup": strings.Repeat("g", 40000)}, "consumerGroup: is longer"},
-		{keys{"topic": "a,b"}, "is not one topic's name"},
+		{keys{"topic": "a,b.*"}, "a regular expression goes in topicPattern"},
+		{keys{"topic": "a b"}, "is not a topic's name"},
+		{keys{"topic": ","}, "topic:"},
+		{keys{"topicPattern": "a.*"}, "conflicts with topic"},
+		{keys{"topic": "", "topicPattern": "*-orders"}, "topicPattern:"},
+		{keys{"topic": "", "topicPattern": strings.Repeat("a", 2000)}, "is longer than"},
+		{keys{"sasl": "aws_msk_iam"}, "tls: must be enable"},
 		{keys{"version": "new"}, "version:"},
 		{keys{"tls": "enable,disable"}, "must be enable or disable"},
 		{keys{"offsetResetPolicy": "oldest"}, "not one of latest, earliest"},
@@ -81,7 +87,7 @@ func TestMistakesThatDependOnAnUnseenValueAreLeftOut(t *testing.T) {
 		return err
 	}
 	require.NoError(t, parse("orders"))
-	require.ErrorContains(t, parse("orders,refunds"), "is not one topic's name")
+	require.ErrorContains(t, parse("orders refunds"), "is not a topic's name")
 }
 
 func TestWhatIsShared(t *testing.T) {
@@ -89,7 +95,7 @@ func TestWhatIsShared(t *testing.T) {
 	require.NoError(t, err)
 	same, err := parse(keys{
 		"bootstrapServers": " b:9092, a:9092, b:9092\n", "tls": "disable", "sasl": "none", "username": "unused",
-		"version": "1.0.0", "fullMetadata": "false", "lagThreshold": "99", "partitionLimitation": "3, 1 - 2,",
+		"version": "1.0.0", "fullMetadata": "false", "topic": "orders, orders,", "lagThreshold": "99", "partitionLimitation": "3, 1 - 2,",
 	})
 	require.NoError(t, err)
 	assert.Equal(t, base.Connection, same.Connection)

@@ -13,12 +13,18 @@ import (
 	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/pagecache"
 )
 
-// Type is the scalerType.
-const Type = "kafka"
+// Type is the scalerType. ApacheType is that of KEDA's other Kafka trigger, whose keys are among the same.
+const Type, ApacheType = "kafka", "apache-kafka"
 
 // Scalers returns the package's scaler types.
 func Scalers() []scalers.Scaler {
-	return []scalers.Scaler{scalers.New[Connection, Config](Type).WithMigration(migration).WithDetails(pagecache.Details...)}
+	// The built-in apache-kafka always verifies its brokers.
+	apache := migration
+	apache.ReadsUnsafeSsl = false
+	return []scalers.Scaler{
+		scalers.New[Connection, Config](Type).WithMigration(migration).WithDetails(pagecache.Details...),
+		scalers.New[Connection, Config](ApacheType).WithMigration(apache).WithDetails(pagecache.Details...),
+	}
 }
 
 var migration = scalers.Migration{
@@ -27,7 +33,7 @@ var migration = scalers.Migration{
 		if !d.Given("topic") {
 			d.RemoveIgnored("partitionLimitation")
 		}
-		if !d.AuthUnseen() && !d.Given("saslTokenProvider") {
+		if !d.AuthUnseen() && !d.Given("saslTokenProvider") && d.Seen("sasl") != "aws_msk_iam" {
 			d.RemoveIgnored("awsRegion")
 		}
 		if !d.AuthUnseen() && !d.Given("sasl") && (d.Given("username") || d.Given("password")) {

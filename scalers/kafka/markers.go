@@ -48,7 +48,7 @@ func (row *row) prepareScan(r rules, allowance scanAllowance, now time.Time) boo
 	if row.scan.from != at.position || row.scan.to > row.high || row.scan.to < at.position {
 		row.scan = scan{from: at.position, to: at.position}
 	}
-	if at.lag == 0 {
+	if at.lag == 0 || r.shared { // a share group passes over markers by itself
 		row.scan.since = 0
 		return false
 	} else if row.scan.since == 0 {

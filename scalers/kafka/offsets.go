@@ -35,6 +35,7 @@ func (g *groupRead) layOutRows() error {
 		return fmt.Errorf("the trigger covers %d partitions, over the limit of %d", total, cluster.MaxPartitions)
 	}
 	states := s.lastStates()
+	g.rules = s.of(g.members)
 	g.rows = make([]row, 0, total)
 	for _, t := range g.topics {
 		for i := range t.Partitions {
@@ -46,7 +47,7 @@ func (g *groupRead) layOutRows() error {
 			if found := g.commits.Find(next.key()); found != nil && found.Err != nil {
 				next.err = fmt.Errorf("reading its commit: %w", found.Err)
 			} else if found != nil {
-				next.commit = max(found.Offset, noCommit)
+				next.commit, next.unfinished = max(found.Offset, noCommit), found.Unfinished
 			}
 			if next.last != nil {
 				next.scan = next.last.scan
@@ -54,8 +55,8 @@ func (g *groupRead) layOutRows() error {
 			g.rows = append(g.rows, next)
 		}
 	}
-	if len(g.rows) == 0 && s.topic != "" {
-		return fmt.Errorf("partitionLimitation: topic %q has %d partitions, and none of them is in %.64s", s.topic, total, s.only)
+	if len(g.rows) == 0 && total > 0 {
+		return fmt.Errorf("partitionLimitation: topic %q has %d partitions, and none of them is in %.64s", g.topics[0].Name, len(g.topics[0].Partitions), s.only)
 	}
 	return nil
 }
@@ -78,7 +79,7 @@ func (r *round) readOffsets(part *brokerBatch) {
 			}
 		}
 	}
-	foretold := func(g *groupRead, row *row) bool { return row.last != nil && row.mayLag(g.source.rules, row.last.high) }
+	foretold := func(g *groupRead, row *row) bool { return row.last != nil && row.mayLag(g.rules, row.last.high) }
 
 	var first, second logQueries
 	each(func(g *groupRead, row *row) {
@@ -94,7 +95,7 @@ func (r *round) readOffsets(part *brokerBatch) {
 	each(func(g *groupRead, row *row) {
 		row.high = early.offset(early.ends, row)
 		row.start, row.end = row.high, row.high
-		if row.err == nil && row.mayLag(g.source.rules, row.high) && !foretold(g, row) {
+		if row.err == nil && row.mayLag(g.rules, row.high) && !foretold(g, row) {
 			second.addLagging(g, row)
 		}
 	})
@@ -102,7 +103,7 @@ func (r *round) readOffsets(part *brokerBatch) {
 
 	var doubtful []scanJob
 	each(func(g *groupRead, row *row) {
-		if answers := &late; row.mayLag(g.source.rules, row.high) {
+		if answers := &late; row.mayLag(g.rules, row.high) {
 			if foretold(g, row) {
 				answers = &early
 			}
@@ -110,7 +111,7 @@ func (r *round) readOffsets(part *brokerBatch) {
 				row.end = min(answers.offset(answers.stable, row), row.high)
 			}
 		}
-		if row.err == nil && row.prepareScan(g.source.rules, g.scans, r.began) {
+		if row.err == nil && row.prepareScan(g.rules, g.scans, r.began) {
 			doubtful = append(doubtful, scanJob{g, row})
 		}
 	})

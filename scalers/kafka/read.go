@@ -27,7 +27,8 @@ type groupRead struct {
 	coordinator string
 	commits     cluster.Commits
 	members     cluster.Members
-	// names is the topics of a source that names none.
+	rules       rules
+	// names is the topics to read, in order.
 	names []string
 	notes []string
 	scans scanAllowance
@@ -116,19 +117,21 @@ func (r *round) retryOrFail(reads []*groupRead) []*groupRead {
 	return good
 }
 
-// locate finds each read's coordinator, and its topic if it names one.
+// locate finds each read's coordinator, and the topics that its keys select.
 func (r *round) locate(reads []*groupRead) {
 	var known, unknown []*groupRead
 	for _, g := range reads {
 		g.coordinator = g.source.coordinatorAddress()
-		if g.coordinator != "" && (g.source.topic == "" || r.recallTopics(g)) {
+		if r.recallNames(g) && g.coordinator != "" && r.recallTopics(g) {
 			known = append(known, g)
 		} else {
 			unknown = append(unknown, g)
 		}
 	}
 	r.spawn(unknown, func(unknown []*groupRead) {
-		r.loadTopics(slices.DeleteFunc(slices.Clone(unknown), func(g *groupRead) bool { return g.source.topic == "" || r.recallTopics(g) }))
+		r.listTopics(unknown)
+		unknown = r.retryOrFail(unknown)
+		r.loadTopics(slices.DeleteFunc(slices.Clone(unknown), r.recallTopics))
 		unknown = r.retryOrFail(unknown)
 		prepareLeaders(unknown)
 		r.findCoordinators(unknown)
@@ -181,9 +184,7 @@ func (r *round) readGroups(part *brokerBatch) {
 	queries := make([]cluster.GroupQuery, len(part.reads))
 	for i, g := range part.reads {
 		members, recent := g.source.recentMembers(r.began)
-		if queries[i] = (cluster.GroupQuery{Name: g.source.group, Members: members, Describe: !recent}); g.source.topic != "" {
-			queries[i].Topic = g.topics[0]
-		}
+		queries[i] = cluster.GroupQuery{Name: g.source.group, Topics: g.topics, Members: members, Describe: !recent}
 	}
 	var groups []cluster.Group
 	groups, part.answered = part.broker.ReadGroups(r.ctx, queries)
@@ -197,16 +198,22 @@ func (r *round) readGroups(part *brokerBatch) {
 	}
 }
 
-// findTopics finds the topics of reads that name none, now that their commits and members are known.
+// findTopics finds the topics that depend on a group's commits and members.
 func (r *round) findTopics(reads []*groupRead) {
 	for _, g := range reads {
-		if g.source.topic == "" && g.err == nil {
-			g.names, g.notes, g.err = g.source.chooseTopics(g.commits, g.members, r.began)
+		switch s := g.source; {
+		case g.err != nil:
+		case !s.given():
+			g.names, g.notes, g.err = s.chooseTopics(g.commits, g.members, r.began)
+		case g.members.Streams && s.only == nil:
+			var read []string
+			read, _, g.err = s.chooseTopics(g.commits, g.members, r.began)
+			g.names, g.topics = withOwnTopics(g.names, read, s.group), nil
 		}
 	}
 	var known, unknown []*groupRead
 	for _, g := range r.retryOrFail(reads) {
-		if g.source.topic != "" || r.recallTopics(g) {
+		if g.topics != nil || r.recallTopics(g) {
 			known = append(known, g)
 		} else {
 			unknown = append(unknown, g)
@@ -217,54 +224,6 @@ func (r *round) findTopics(reads []*groupRead) {
 		r.askLeaders(r.retryOrFail(unknown))
 	})
 	r.askLeaders(known)
-}
-
-func (g *groupRead) topicNames() []string {
-	if g.source.topic != "" {
-		return []string{g.source.topic}
-	}
-	return g.names
-}
-
-// recallTopics fills in the read's topics, and reports whether all were cached.
-func (r *round) recallTopics(g *groupRead) bool {
-	g.topics = nil
-	for _, name := range g.topicNames() {
-		t := r.cluster.Cached(name, r.began)
-		if t == nil {
-			return false
-		}
-		g.topics = append(g.topics, t)
-	}
-	return true
-}
-
-func (r *round) loadTopics(reads []*groupRead) {
-	if len(reads) == 0 {
-		return
-	}
-	names := map[string]bool{}
-	for _, g := range reads {
-		for _, name := range g.topicNames() {
-			names[name] = true
-		}
-	}
-	found, err := r.cluster.Load(r.ctx, slices.Collect(maps.Keys(names)))
-	for _, g := range reads {
-		if g.topics, g.err = nil, err; err != nil {
-			continue
-		}
-		for _, name := range g.topicNames() {
-			result := found[name]
-			if result.Err != nil && g.source.passOver(name, result.Err, r.began) {
-				continue
-			}
-			if g.err = result.Err; g.err != nil {
-				break
-			}
-			g.topics = append(g.topics, result.Topic)
-		}
-	}
 }
 
 // askLeaders reads each partition's offsets.

@@ -21,11 +21,12 @@ const vacancy = time.Minute
 // sampling interval, and spares the reads in between a request.
 const membersLife = 3 * time.Second
 
-// A source is a group's lag on a topic, or on all that it reads. It may outlive
+// A source is a group's lag on some topics, or on all that it reads. It may outlive
 // several clients, so all that must last from read to read is here.
 type source struct {
-	group, topic string
-	only         Ranges
+	group string
+	selection
+	only Ranges
 	rules
 	// cache is nil unless the lag is split by the page cache.
 	cache *pagecache.Rules
@@ -34,7 +35,7 @@ type source struct {
 	coordinator string
 	members     cluster.Members
 	describedAt time.Time
-	ranges      bool
+	matched     *matching
 	// states is what the last sample saw. It is replaced, never changed.
 	states partitionStates
 	// observedAt is when that was, and attendedAt when it last saw consumers.
@@ -88,13 +89,11 @@ func (m partitionStates) lagging() bool {
 }
 
 func (s *source) String() string {
-	switch {
-	case s.topic == "":
-		return "group " + s.group + " on all its topics"
-	case s.only == nil:
-		return "group " + s.group + " on " + s.topic
+	name := "group " + s.group + " on " + s.selection.String()
+	if s.only != nil {
+		name += ", partitions " + s.only.String()
 	}
-	return "group " + s.group + " on " + s.topic + ", partitions " + s.only.String()
+	return name
 }
 
 // observe completes the rows of a read, and makes them the sample and the states
@@ -106,7 +105,7 @@ func (s *source) String() string {
 func (s *source) observe(rows []row, group cluster.Members, began, now time.Time) (sample scalers.Sample, reshaped bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	overlapped := began.Before(s.observedAt)
+	overlapped, rules := began.Before(s.observedAt), s.of(group)
 	stood, vacant := s.attendance(group, now)
 
 	// Most samples change no state, so a small topic's are worked out on the stack.
@@ -117,10 +116,10 @@ func (s *source) observe(rows []row, group cluster.Members, began, now time.Time
 		if last != nil && !overlapped && (row.high < last.high || row.commit == noCommit && last.commit != noCommit) {
 			last, row.scan, reshaped = nil, scan{}, true
 		}
-		row.progress = s.progress(row.offsets)
+		row.progress = rules.progress(row.offsets)
 		*k = partitionState{
 			topic: row.topic, id: row.ID, commit: row.commit, end: row.end, high: row.high, scan: row.scan,
-			committed: row.committed, lagging: row.lag > 0, ignored: s.skips(row.progress) && s.mayMiss && group.Count.Value == 0,
+			committed: row.committed, lagging: row.lag > 0, ignored: rules.skips(row.progress) && s.mayMiss && group.Count.Value == 0,
 		}
 		if last == nil {
 			continue
@@ -147,20 +146,23 @@ func (s *source) observe(rows []row, group cluster.Members, began, now time.Time
 	}
 	s.observedAt, s.interrupted, s.lagLostAt = now, false, time.Time{}
 
-	sample = s.sum(rows)
-	sample.Arrived, sample.Finished = scalers.Known(float64(s.arrived)), scalers.Known(float64(s.finished))
-	sample.Consumers, sample.Rebalancing = group.Count, group.Rebalancing
-	s.assign(&sample, rows, group)
+	sample = rules.sum(rows)
+	sample.Arrived, sample.Consumers, sample.Rebalancing, sample.CountsReplicas = scalers.Known(float64(s.arrived)), group.Count, group.Rebalancing, group.Streams
+	if len(rows) == 0 && !s.given() {
+		sample.KeepAwake = "the trigger names no topic, and the group's topics are not known until it has a member or a commit"
+	}
+	// A share group's start offset trails its work, so what it finishes is left to follow from its lag.
+	if !group.Shared() {
+		sample.Finished = scalers.Known(float64(s.finished))
+		assign(&sample, rows, group)
+		rules.limit(&sample, rows, group)
+	}
 	return sample, reshaped
 }
 
-// assign gives each of the sample's partitions its owner. A group that is empty or
-// rebalancing names no assignor, and is taken to keep its last.
-func (s *source) assign(sample *scalers.Sample, rows []row, group cluster.Members) {
-	if len(group.Assignments) > 0 {
-		s.ranges = group.Ranges
-	}
-	if sample.Assignor = scalers.Balanced; s.ranges {
+// assign gives each of the sample's partitions its owner.
+func assign(sample *scalers.Sample, rows []row, group cluster.Members) {
+	if sample.Assignor = scalers.Balanced; group.Ranges {
 		sample.Assignor = scalers.Ranges
 	}
 	for _, a := range group.Assignments {

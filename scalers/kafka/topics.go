@@ -99,13 +99,13 @@ func leftOut(topics []string, why string) []string {
 	return []string{fmt.Sprintf("Topic %s and %d more are left out: %s.", slices.Min(topics), len(topics)-1, why)}
 }
 
-// passOver reports whether a source that names no topic goes on without one whose
-// lookup failed. Commits and subscriptions can name a topic that does not exist. But
+// passOver reports whether a source goes on without a topic that it does not name, whose
+// lookup failed. Commits, subscriptions and listings can name a topic that does not exist. But
 // a broker may only be behind, so lag does not vanish on its first word.
 func (s *source) passOver(topic string, err error, now time.Time) bool {
 	_, missing := errors.AsType[cluster.MissingTopicError](err)
 	denied := errors.Is(err, cluster.ErrTopicDenied)
-	if s.topic != "" || !missing && !denied {
+	if slices.Contains(s.named, topic) || !missing && !denied {
 		return false
 	}
 	s.mu.Lock()

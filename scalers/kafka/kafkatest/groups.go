@@ -2,7 +2,6 @@ package kafkatest
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"testing"
@@ -88,29 +87,8 @@ func RunNewGroups(t *testing.T, c Cluster) {
 		"members of a new-protocol group":                         newProtocolMembers,
 		"a new-protocol member's topic counts":                    func(t *testing.T, c Cluster) { assignedTopic(t, c, kgo.ServerSideBalancer()) },
 		"a topic that new-protocol members have dropped does not": func(t *testing.T, c Cluster) { abandonedTopic(t, c, kgo.ServerSideBalancer()) },
-		"a share group is an error, with members and without":     shareGroup,
+		"a share group's lag":                                     shareGroupLag,
 	})
-}
-
-func shareGroup(t *testing.T, c Cluster) {
-	f := c.NewFixture(t, 1)
-	member := c.Client(t, kgo.ShareGroup(f.Group), kgo.ConsumeTopics(f.Topic))
-	Eventually(t, func() error {
-		groups, err := f.Admin.DescribeShareGroups(t.Context(), f.Group)
-		if err == nil && len(groups[f.Group].Members) == 0 {
-			err = errors.New("the share group has no member")
-		}
-		return err
-	})
-	f.Produce(1000)
-	for range 2 {
-		for _, p := range []Probe{f.Probe(), f.Probe("topic", ""), f.Probe(reset, earliest)} {
-			_, err := p.Read()
-			require.Error(t, err)
-			require.Error(t, p.AwaitError("is a share group"))
-		}
-		member.Close()
-	}
 }
 
 // workerGroup joins as Kafka Connect's workers do.

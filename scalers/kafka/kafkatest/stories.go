@@ -16,6 +16,9 @@ import (
 
 // stories are the cases in which something changes between reads.
 var stories = map[string]func(*testing.T, Cluster){
+	"a list of topics":                                topicList,
+	"a pattern sees new topics":                       topicPattern,
+	"the cap follows the assignor":                    capFollowsTheAssignor,
 	"a missing topic is an error and is not created":  missingTopic,
 	"a topic is deleted and made again":               topicMadeAgain,
 	"partitions are added":                            partitionsAdded,

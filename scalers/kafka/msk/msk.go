@@ -16,8 +16,11 @@ import (
 
 // Scalers returns the scaler types to list in place of kafka.Scalers.
 func Scalers() []scalers.Scaler {
-	plain := kafka.Scalers()[0]
-	return []scalers.Scaler{scalers.New[Connection, Config](kafka.Type).WithMigration(plain.Migration()).WithDetails(plain.Details()...)}
+	types := kafka.Scalers()
+	for i, plain := range types {
+		types[i] = scalers.New[Connection, Config](plain.Type()).WithMigration(plain.Migration()).WithDetails(plain.Details()...)
+	}
+	return types
 }
 
 // Connection is Kafka's connection keys, and those of an AWS login.

@@ -43,6 +43,7 @@ type Cluster struct {
 	topics    map[string]*topicEntry
 	// refreshAt is when the topics are next loaded in the background.
 	refreshAt time.Time
+	listed    listingEntry
 	// roundTrip is the shortest that a new connection has measured.
 	roundTrip time.Duration
 }

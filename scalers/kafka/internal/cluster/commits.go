@@ -15,6 +15,8 @@ const batchedOffsetFetch = 8
 type Commit struct {
 	Position
 	Err error
+	// Unfinished is a share group's lag. Its offset is where that starts, and records after it may be done.
+	Unfinished int64
 }
 
 // Commits is a group's, sorted by topic and partition.
@@ -24,6 +26,8 @@ type Commits []Commit
 type groupCommits struct {
 	Commits
 	code sarama.KError
+	// earliest says that a share group starts at the beginning of a log.
+	earliest bool
 }
 
 func (c Commits) search(k Key) (int, bool) {
@@ -58,7 +62,7 @@ func (c Commits) Sum(topic string) (total int64) {
 
 // commitRequests asks for all of a group's commits where its Topics is nil.
 func (l *brokerConn) commitRequests(groups []kmsg.OffsetFetchRequestGroup) []kmsg.Request {
-	if l.supports(kmsg.OffsetFetch, batchedOffsetFetch) {
+	if len(groups) > 0 && l.supports(kmsg.OffsetFetch, batchedOffsetFetch) {
 		return []kmsg.Request{&kmsg.OffsetFetchRequest{Groups: groups}}
 	}
 	requests := make([]kmsg.Request, len(groups))
@@ -77,11 +81,11 @@ func takeCommits(groups []kmsg.OffsetFetchRequestGroup, replies []kmsg.Response)
 	found := make(map[string]groupCommits, len(groups))
 	var all Commits
 	add := func(topic string, p kmsg.OffsetFetchResponseGroupTopicPartition) {
-		all = append(all, Commit{Position{Key{topic, p.Partition}, p.Offset}, errorOf(p.ErrorCode)})
+		all = append(all, Commit{Position: Position{Key{topic, p.Partition}, p.Offset}, Err: errorOf(p.ErrorCode)})
 	}
 	end := func(group string, code int16) {
 		slices.SortFunc(all, func(a, b Commit) int { return a.compare(b.Key) })
-		found[group], all = groupCommits{all, sarama.KError(code)}, make(Commits, 0, min(len(all), 32))
+		found[group], all = groupCommits{Commits: all, code: sarama.KError(code)}, make(Commits, 0, min(len(all), 32))
 	}
 	for i, answer := range replies {
 		reply := answer.(*kmsg.OffsetFetchResponse)

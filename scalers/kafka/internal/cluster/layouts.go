@@ -63,6 +63,17 @@ var layouts = map[kmsg.Key]layout{
 			list[kmsg.ShareGroupDescribeResponseGroupMember](text, text, i32, text, text, texts, assignmentLayout),
 			i32))},
 
+	kmsg.DescribeShareGroupOffsets: {shareLag, record(i32,
+		list[kmsg.DescribeShareGroupOffsetsResponseGroup](text,
+			list[kmsg.DescribeShareGroupOffsetsResponseGroupTopic](text, uuid,
+				list[kmsg.DescribeShareGroupOffsetsResponseGroupTopicPartition](i32, i64, i32, since(shareLag, i64), i16, text)),
+			i16, text))},
+
+	kmsg.DescribeConfigs: {2, record(i32,
+		list[kmsg.DescribeConfigsResponseResource](i16, text, i8, text,
+			list[kmsg.DescribeConfigsResponseResourceConfig](text, text, i8, i8, i8,
+				since(1, list[kmsg.DescribeConfigsResponseResourceConfigConfigSynonym](text, text, i8)))))},
+
 	kmsg.StreamsGroupDescribe: {0, record(i32,
 		list[kmsg.StreamsGroupDescribeResponseGroup](i16, text, text, text, i32, i32,
 			nullable[kmsg.StreamsGroupDescribeResponseGroupTopology](i32,

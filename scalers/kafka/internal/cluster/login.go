@@ -21,7 +21,7 @@ import (
 
 // SASL is the keys of a login.
 type SASL struct {
-	Mechanism string         `key:"sasl" enum:"none,plaintext,scram_sha256,scram_sha512,oauthbearer,gssapi" help:"The kind of login."`
+	Mechanism string         `key:"sasl" enum:"none,plaintext,scram_sha256,scram_sha512,oauthbearer,gssapi,aws_msk_iam" help:"The kind of login."`
 	Username  string         `key:"username" help:"The login's name, or for OAuth the client's id."`
 	Password  scalers.Secret `key:"password" help:"The login's password, or for OAuth the client's secret."`
 
@@ -47,11 +47,16 @@ type SASL struct {
 // socket, so it keeps a token that is costly to get.
 type TokenFunc func(ctx context.Context) (string, error)
 
+const mskIAM = "aws_msk_iam"
+
 // UsesMSK reports whether the keys ask for Amazon MSK's IAM login.
-func (s SASL) UsesMSK() bool { return s.TokenProvider == "aws_msk_iam" }
+func (s SASL) UsesMSK() bool { return s.TokenProvider == mskIAM || s.Mechanism == mskIAM }
 
 // CheckLogin checks the keys against each other, and clears those that go unused.
 func (s *SASL) CheckLogin() error {
+	if s.Mechanism == mskIAM {
+		s.Mechanism, s.TokenProvider = "oauthbearer", mskIAM
+	}
 	if s.UsesMSK() && s.Mechanism != "oauthbearer" {
 		return scalers.KeyErrorf("saslTokenProvider", "aws_msk_iam needs sasl: oauthbearer").Also("sasl")
 	}

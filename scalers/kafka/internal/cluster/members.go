@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"maps"
@@ -29,8 +30,14 @@ const (
 type Members struct {
 	Count       scalers.Optional[int]
 	Rebalancing bool
-	// Ranges says that the assignor is range. Assignments is who has what, unless the group is rebalancing.
-	Ranges      bool
+	// Ranges says that all read the same topics under the range assignor.
+	Ranges bool
+	// Streams says that they are the processes of a Streams application, which has so many Tasks if that is above 0.
+	Streams bool
+	// Earliest says that a share group starts at the beginning of a log.
+	Earliest bool
+	Tasks    int
+	// Assignments is who has what, unless the group is rebalancing.
 	Assignments []Assignment
 	groupType   groupType
 	// absent says that the group was found under no type.
@@ -38,7 +45,7 @@ type Members struct {
 	// protocol is set for a classic group whose members are not consumers.
 	protocol string
 	// Topics is sorted, and is what the members read. It is filled in only for a
-	// source that names no topic. allTopics says that they read no others.
+	// query that wants all positions, and for Streams. AllTopics says that they read no others.
 	Topics    []string
 	AllTopics bool
 }
@@ -51,12 +58,28 @@ type Assignment struct {
 	Partitions []int32
 }
 
-// check refuses a group whose work is not in its commits.
+// Shared reports whether it is a share group, whose members take records and not partitions.
+func (m Members) Shared() bool { return m.groupType == shareGroup }
+
+// after fills in what a description leaves out from the last one. A group that is
+// empty or rebalancing names no assignor, and one that could not be described has no type.
+func (m Members) after(last Members) Members {
+	if !m.Count.Known && !m.absent && m.groupType == classicGroup {
+		m.groupType = last.groupType
+	}
+	if len(m.Assignments) > 0 || m.groupType != last.groupType && !m.absent {
+		return m
+	}
+	if last.Streams && !m.Streams { // so its threads cannot be told apart
+		m.Count.Value = min(m.Count.Value, max(last.Count.Value, 1))
+	}
+	m.Ranges, m.Streams, m.Tasks = last.Ranges, m.Streams || last.Streams, last.Tasks
+	return m
+}
+
+// check refuses a group whose work is not in its positions.
 func (m Members) check(group string, c Commits) error {
-	switch {
-	case m.groupType == shareGroup:
-		return fmt.Errorf("group %s is a share group, which has no commits to measure; only consumer and Streams groups are supported", Quote(group))
-	case m.protocol != "" && len(c.Topics()) == 0:
+	if m.protocol != "" && len(c.Topics()) == 0 {
 		return fmt.Errorf("group %s is not a consumer group: its members use the protocol %s, and it has no commits", Quote(group), Quote(m.protocol))
 	}
 	return nil
@@ -139,32 +162,31 @@ func (d descriptions) add(replies []kmsg.Response) {
 				d.addStreams(&reply.Groups[i])
 			}
 		case *kmsg.ShareGroupDescribeResponse:
-			for _, g := range reply.Groups {
-				d.addGroup(shareGroup, g.GroupID, g.ErrorCode, g.GroupState, len(g.Members), func(topicSet) bool { return false })
+			for i := range reply.Groups {
+				d.addShare(&reply.Groups[i])
 			}
 		}
 	}
 }
 
 // addGroup calls topics if they are wanted. It adds them to the set, and reports whether it could read them all.
-func (d descriptions) addGroup(t groupType, group string, errorCode int16, state string, count int, topics func(topicSet) bool) {
+func (d descriptions) addGroup(m Members, group string, errorCode int16, state string, topics func(topicSet) bool) {
 	query, asked := d.queries[group]
 	switch code := sarama.KError(errorCode); {
 	case !asked, code == sarama.ErrGroupIDNotFound, code == sarama.ErrUnsupportedVersion:
 	// The classic request calls a group of another type Dead, or shows it without its members.
-	case t == classicGroup && code == sarama.ErrNoError && count == 0 && state != "Empty" && !strings.HasSuffix(state, "Rebalance"):
+	case m.groupType == classicGroup && code == sarama.ErrNoError && m.Count.Value == 0 && state != "Empty" && !strings.HasSuffix(state, "Rebalance"):
 	case code == sarama.ErrTopicAuthorizationFailed: // about a member's topic, so the group is of this type
-		d.groups[group] = Members{groupType: t}
+		d.groups[group] = Members{groupType: m.groupType}
 	case code != sarama.ErrNoError:
 		if _, found := d.groups[group]; !found {
 			d.groups[group] = Members{}
 		}
 	default:
-		m := Members{Count: scalers.Known(count), groupType: t}
-		m.Rebalancing = strings.HasSuffix(state, "Rebalance") || state == "Assigning" || state == "Reconciling"
-		if query.withTopics {
+		m.Rebalancing = m.Rebalancing || strings.HasSuffix(state, "Rebalance") || state == "Assigning" || state == "Reconciling"
+		if query.withTopics || m.Streams {
 			set := topicSet{}
-			m.AllTopics = topics(set) && state == "Stable" && count > 0 && len(set) > 0
+			m.AllTopics = topics(set) && state == "Stable" && m.Count.Value > 0 && len(set) > 0
 			m.Topics = slices.Sorted(maps.Keys(set))
 		}
 		d.groups[group] = m
@@ -172,93 +194,102 @@ func (d descriptions) addGroup(t groupType, group string, errorCode int16, state
 }
 
 func (d descriptions) addClassic(g *kmsg.DescribeGroupsResponseGroup) {
-	consumers := g.ProtocolType == "consumer" || g.ProtocolType == ""
-	d.addGroup(classicGroup, g.Group, g.ErrorCode, g.State, len(g.Members), func(set topicSet) bool {
-		if !consumers {
+	group := Members{Count: scalers.Known(len(g.Members))}
+	if g.ProtocolType != "consumer" && g.ProtocolType != "" {
+		group.protocol = g.ProtocolType
+	} else if g.State == "Stable" {
+		group.assignClassic(g)
+	}
+	d.addGroup(group, g.Group, g.ErrorCode, g.State, func(set topicSet) bool {
+		if group.protocol != "" {
 			return false
 		}
 		whole := true
 		for _, m := range g.Members {
-			// A subscription and an assignment each start with a version and a list of topics.
-			subscription, assignment := &cursor{rest: m.ProtocolMetadata}, &cursor{rest: m.MemberAssignment}
-			i16(subscription)
-			subscription.each(func() { set.add(string(subscription.text())) })
-			i16(assignment)
-			assignment.each(func() {
-				set.add(string(assignment.text()))
-				numbers(assignment)
-			})
+			subscription := subscribed(m, set.add)
+			assigned(m, func(a Assignment) { set.add(a.Topic) })
 			whole = whole && !subscription.broken
 		}
 		return whole
 	})
-	if m, found := d.groups[g.Group]; found && !consumers {
-		m.protocol = g.ProtocolType
-		d.groups[g.Group] = m
-	} else if g.State == "Stable" {
-		var assignments []Assignment
-		for _, m := range g.Members {
-			c := &cursor{rest: m.MemberAssignment}
-			i16(c)
-			c.each(func() {
-				a := Assignment{Member: m.MemberID, Topic: string(c.text())}
-				c.each(func() {
-					if id := c.take(4); len(id) == 4 {
-						a.Partitions = append(a.Partitions, int32(binary.BigEndian.Uint32(id)))
-					}
-				})
-				assignments = appendAssignment(assignments, a)
-			})
-		}
-		d.assign(g.Group, g.Protocol, assignments)
+}
+
+// subscribed yields a classic member's topics, and returns a cursor at its assignor's own data.
+func subscribed(m kmsg.DescribeGroupsResponseGroupMember, yield func(...string)) *cursor {
+	c := &cursor{rest: m.ProtocolMetadata}
+	i16(c) // the version
+	c.each(func() { yield(string(c.text())) })
+	return c
+}
+
+// assigned yields a classic member's partitions, and returns a cursor at its assignor's own data.
+func assigned(m kmsg.DescribeGroupsResponseGroupMember, yield func(Assignment)) *cursor {
+	c := &cursor{rest: m.MemberAssignment}
+	i16(c) // the version
+	c.each(func() {
+		a := Assignment{Member: m.MemberID, Topic: string(c.text())}
+		c.each(func() {
+			if id := c.take(4); len(id) == 4 {
+				a.Partitions = append(a.Partitions, int32(binary.BigEndian.Uint32(id)))
+			}
+		})
+		yield(a)
+	})
+	return c
+}
+
+func (m *Members) assignClassic(g *kmsg.DescribeGroupsResponseGroup) {
+	if g.Protocol == streamsAssignor {
+		m.assignClassicStreams(g)
+		return
+	}
+	var alike subscriptions
+	for _, member := range g.Members {
+		var topics []string
+		subscribed(member, func(names ...string) { topics = append(topics, names[:min(len(names), MaxTopics-len(topics))]...) })
+		alike.add(topics)
+		assigned(member, m.assign)
+	}
+	m.Ranges = g.Protocol == "range" && !alike.differ
+}
+
+// assign leaves out empty ones, so that a reply cannot take more memory than its size warrants.
+func (m *Members) assign(a Assignment) {
+	if len(a.Partitions) > 0 && len(m.Assignments) < MaxPartitions {
+		m.Assignments = append(m.Assignments, a)
 	}
 }
 
-// appendAssignment leaves out empty ones, so that a reply cannot take more memory than its size warrants.
-func appendAssignment(assignments []Assignment, a Assignment) []Assignment {
-	if len(a.Partitions) == 0 || len(assignments) >= MaxPartitions {
-		return assignments
-	}
-	return append(assignments, a)
+// subscriptions tells whether the members read different topics.
+type subscriptions struct {
+	first  []string
+	differ bool
 }
 
-func (d descriptions) assign(group, assignor string, assignments []Assignment) {
-	if m, found := d.groups[group]; found {
-		m.Ranges, m.Assignments = assignor == "range", assignments
-		d.groups[group] = m
+func (s *subscriptions) add(topics []string) {
+	if slices.Sort(topics); s.first == nil {
+		s.first = topics
 	}
+	s.differ = s.differ || !slices.Equal(s.first, topics)
 }
 
 func (d descriptions) addConsumer(g *kmsg.ConsumerGroupDescribeResponseGroup) {
-	d.addGroup(consumerGroup, g.Group, g.ErrorCode, g.State, len(g.Members), func(set topicSet) bool {
+	group := Members{Count: scalers.Known(len(g.Members)), groupType: consumerGroup}
+	if g.State == "Stable" {
+		var alike subscriptions
+		for _, m := range g.Members {
+			alike.add(append([]string{*cmp.Or(m.SubscribedTopicRegex, new(""))}, m.SubscribedTopics...))
+			for _, t := range m.Assignment.TopicPartitions {
+				group.assign(Assignment{m.MemberID, t.Topic, t.TopicID, t.Partitions})
+			}
+		}
+		group.Ranges = g.AssignorName == "range" && !alike.differ
+	}
+	d.addGroup(group, g.Group, g.ErrorCode, g.State, func(set topicSet) bool {
 		for _, m := range g.Members {
 			set.add(m.SubscribedTopics...)
 			// The topics that a pattern matches show only in assignments.
 			for _, t := range slices.Concat(m.Assignment.TopicPartitions, m.TargetAssignment.TopicPartitions) {
-				set.add(t.Topic)
-			}
-		}
-		return true
-	})
-	if g.State == "Stable" {
-		var assignments []Assignment
-		for _, m := range g.Members {
-			for _, t := range m.Assignment.TopicPartitions {
-				assignments = appendAssignment(assignments, Assignment{m.MemberID, t.Topic, t.TopicID, t.Partitions})
-			}
-		}
-		d.assign(g.Group, g.AssignorName, assignments)
-	}
-}
-
-func (d descriptions) addStreams(g *kmsg.StreamsGroupDescribeResponseGroup) {
-	d.addGroup(streamsGroup, g.Group, g.ErrorCode, g.State, len(g.Members), func(set topicSet) bool {
-		if g.Topology == nil {
-			return false
-		}
-		for _, part := range g.Topology.Subtopologies {
-			set.add(part.SourceTopics...)
-			for _, t := range part.RepartitionSourceTopics {
 				set.add(t.Topic)
 			}
 		}

@@ -13,8 +13,6 @@ import (
 
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
 
 const (
@@ -103,6 +101,7 @@ func (c *Cluster) denyRead(name string) {
 // RefreshIfDue drops the topics that are out of use, and loads the others again
 // in the background.
 func (c *Cluster) RefreshIfDue(now time.Time) {
+	c.relistIfDue(now)
 	c.mu.Lock()
 	var names []string
 	if now.After(c.refreshAt) {
@@ -121,12 +120,9 @@ func (c *Cluster) RefreshIfDue(now time.Time) {
 	if len(names) == 0 {
 		return
 	}
-	c.Background(func(ctx context.Context) {
-		ctx, cancel := context.WithTimeout(ctx, scalers.DefaultTimeout)
-		defer cancel()
-		if _, err := c.Load(ctx, names); err != nil {
-			c.Log.Debug("refreshing topics failed", "error", err)
-		}
+	c.refresh(func(ctx context.Context) error {
+		_, err := c.Load(ctx, names)
+		return err
 	})
 }
 
