@@ -51,6 +51,8 @@ func TestMigrateConvertsEveryType(t *testing.T) {
 		triggerType, metadata, parameters, want string
 	}{
 		{"kafka", migrateKafka, "", "scalerType: kafka"},
+		{"apache-kafka", `bootstrapServers: "kafka:9092", consumerGroup: g, topic: "orders,refunds"`, "", "scalerType: apache-kafka"},
+		{"apache-kafka", migrateKafka + ", sasl: aws_msk_iam, tls: enable, awsRegion: eu-west-1", "awsAccessKeyID awsSecretAccessKey", "awsRegion: eu-west-1"},
 		{"kafka", migrateKafka + `, sasl: scram_sha512, tls: enable, unsafeSsl: "true"`, "?", `tlsSkipVerify: "true"`},
 		{"kafka", migrateKafka, "sasl username password tls ca cert key", "triggerAuthentication: login"},
 		{"kafka", migrateKafka + ", sasl: plaintext", "username password ca", "tls: disable"},

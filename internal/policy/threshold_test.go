@@ -163,6 +163,7 @@ func TestEvenSharesCountConsumersAndSurviveCaps(t *testing.T) {
 		{5, scalers.Sample{Waiting: 20, EvenOver: 12}, 3},
 		{1, scalers.Sample{Waiting: 500, EvenOver: 12, MaxConsumers: scalers.Known(5)}, 4},
 		{2, scalers.Sample{Waiting: 500, EvenOver: 12, MaxConsumers: scalers.Known(9)}, 3},
+		{4, scalers.Sample{Waiting: 500, MaxConsumers: scalers.Known(9), CountsReplicas: true}, 9},
 	} {
 		p := policyFor(t, Settings{ConsumersPerReplica: c.perReplica}, scalers.Metric{Name: "lag", Target: 10})
 		assert.Equal(t, c.replicas, p.Observe(estimate.Observation{At: epoch, Sample: c.sample}).Replicas, "%+v", c)

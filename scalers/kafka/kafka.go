@@ -13,8 +13,12 @@ import (
 	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/pagecache"
 )
 
-// Type is the scalerType. ApacheType is that of KEDA's other Kafka trigger, whose keys are among the same.
-const Type, ApacheType = "kafka", "apache-kafka"
+const (
+	// Type is the scalerType.
+	Type = "kafka"
+	// ApacheType is that of KEDA's other Kafka trigger, whose keys are among the same.
+	ApacheType = "apache-kafka"
+)
 
 // Scalers returns the package's scaler types.
 func Scalers() []scalers.Scaler {
