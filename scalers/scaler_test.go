@@ -83,7 +83,7 @@ func TestAllMistakesComeTogether(t *testing.T) {
 		{"window", "5 minutes"}:    "must be a duration",
 		{"exact", "maybe"}:         "must be true or false",
 		{"headers", "a=1,hunter2"}: "headers: item 2 is not name=value",
-		{"servers", " , "}:         "servers: required",
+		{"servers", " , "}:         "has commas and no item",
 		{"queue", ""}:              "queue: required",
 		{"file", "/ca.pem"}:        "file: not supported: give the text in ca",
 		{"serverIdentity", "true"}: "only a named connection",
