@@ -228,3 +228,13 @@ func TestRandomJobsAreMeasuredFairly(t *testing.T) {
 		h[12*minute:].within(t, "the rate", learned, 1.5, 2.5)
 	}
 }
+
+// Twelve members are each 92% busy, and the next useful count is 16.
+func TestAChanceQueueAddsNoReplicas(t *testing.T) {
+	for _, seed := range []uint64{22, 23} {
+		consumers := kafka(48, 10)
+		consumers.Seed = seed
+		h := world{seconds: 20 * minute, load: stepAt(8*minute, 30, 110), consumers: consumers, events: simulate.Events{Restarts: at(470)}}.run(t)
+		h[16*minute:].within(t, "replicas", running, 12, 12)
+	}
+}

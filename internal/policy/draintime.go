@@ -102,6 +102,11 @@ func (r rules) size(d *Decision, s scalers.Sample, e estimate.Estimate) int {
 			}
 		}
 		held = min(max(r.replicas(&Decision{}, sure, s, e, most), f.Desired), replicas)
+		// A busy member's queue comes and goes by chance. Those that run need no start, and may use all of their headroom.
+		flatOut := load{sure.arrivals * r.memberLimit(), e.Backlog + s.ExtraWork, sure.rate, drainTime}
+		if len(e.Partitions) > 0 && !standing(e) && s.Backlog() <= chanceSeconds*sure.arrivals && r.replicas(&Decision{}, flatOut, s, e, most) <= f.Desired {
+			held, why = f.Desired, "those that run can drain the backlog in time"
+		}
 	} else {
 		sure.rate -= min(max(e.Rate.Error-preciseRate*e.Rate.Value, 0), sure.rate/2)
 		held = max(min(r.replicas(&Decision{}, sure, s, e, most), f.Desired), min(replicas, most))

@@ -44,9 +44,14 @@ func (b burden) hopeless() bool {
 	return b.largest > 1 && b.arrivals-b.largestArrivals <= neighboursShare && b.all <= 1.5*b.largest
 }
 
+// memberLimit is how busy arrivals may keep the busiest member.
+func (r rules) memberLimit() float64 {
+	return r.TargetUtilization + headroomUsed*(1-r.TargetUtilization)
+}
+
 func (r rules) group(l load, s scalers.Sample, e estimate.Estimate) group {
 	rate, drainTime := l.rate/float64(r.ConsumersPerReplica), r.TargetDrainTime.Seconds()
-	limit := r.TargetUtilization + headroomUsed*(1-r.TargetUtilization)
+	limit := r.memberLimit()
 	// One consumer's queue, of jobs that come and last at random, waits ρ/(1−ρ) jobs' time at a
 	// utilization of ρ. Long jobs so need more room, to keep that to a quarter of the drain time.
 	comfortable := min(limit, max(drainTime/(drainTime+4/rate), 0.5))

@@ -20,6 +20,8 @@ const (
 
 	// headroomUsed is how much of the room above targetUtilization the busiest member may use (TestArena/hot-keys).
 	headroomUsed = 0.7
+	// chanceSeconds of arrivals is the most lag that is put down to chance and to commits (TestAChanceQueueAddsNoReplicas).
+	chanceSeconds = 6
 	// unevenFactor bounds a backlog's replicas to that many times what it would need if evenly shared (TestArena/slow-jobs).
 	unevenFactor = 4.0 / 3
 	// neighboursShare is the part of a replica's rate that a hot partition's neighbours may take (TestArena/one-key-too-hot).
