@@ -52,10 +52,8 @@ func TestDrainTime(t *testing.T) {
 		javaConsumers(t, cluster, slices.Clone(flags))
 	})
 
-	t.Run("Celery workers", func(t *testing.T) {
-		t.Parallel()
-		celeryWorkers(t, cluster, shared)
-	})
+	// This one runs alone. Beside a dozen JVMs that are starting, a ready pod's worker takes so long to start that it seems slow.
+	t.Run("Celery workers", func(t *testing.T) { celeryWorkers(t, cluster, shared) })
 
 	t.Run("settles at the need with the queue near empty, and stays through a restart", func(t *testing.T) {
 		t.Parallel()

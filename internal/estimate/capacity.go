@@ -96,8 +96,9 @@ func (c *capacity) set(m measurement, rate float64) {
 	c.basis, c.measured, c.rate, c.odd = Measured, m, rate, false
 }
 
-// probe raises the rate that is tried, up to most, after seconds with no backlog.
-func (c *capacity) probe(seconds, most float64) {
+// probe raises the rate that is tried, up to most, after seconds with no backlog. If eager,
+// it soon tries all that a rough measurement allows, since only a backlog can make that more exact.
+func (c *capacity) probe(seconds, most float64, eager bool) {
 	if c.tried = max(c.tried, c.rate); c.tried > most {
 		return
 	}
@@ -107,4 +108,8 @@ func (c *capacity) probe(seconds, most float64) {
 	}
 	c.quiet += seconds
 	c.tried *= math.Exp(2 * max(c.quiet-probeDelay, 0) * seconds / (period * period))
+	if eager && c.basis == Measured {
+		share := min(c.quiet/max(roughSeconds, roughJobs/c.rate), 1)
+		c.tried = max(c.tried, c.rate*(1+share*shiftErrors*max(c.measured.spread()-exactEnough, 0)))
+	}
 }

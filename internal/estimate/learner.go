@@ -128,7 +128,7 @@ func (l *learner) measure(st step, s scalers.Sample, arrivals Figure, ready int,
 		if s.Assignor != 0 {
 			units = min(units, max(float64(len(s.Partitions)/ready/l.perReplica(s)), 1))
 		}
-		l.capacity.probe(st.seconds, probeReach*carried*(1+1/units)/l.config.Utilization)
+		l.capacity.probe(st.seconds, probeReach*carried*(1+1/units)/l.config.Utilization, s.Assignor == 0) // a group would pay with two rebalances
 	}
 }
 

@@ -45,6 +45,9 @@ const (
 	// After probeDelay with no backlog, the rate that is tried reaches e times the known one in these
 	// times, slowly at first (TestFollowsAChangeOfSpeed, TestFindsTheNeedFromTooManyReplicas).
 	probeDelay, probeMeasured, probeGuessed = 20 * 60, 60 * 60, 25 * 60
+	// On a shared queue, a rate's error beyond exactEnough is tried within roughSeconds,
+	// or the time of roughJobs (TestARoughRateKeepsNoSurplus).
+	exactEnough, roughSeconds, roughJobs = 0.05, 150, 100
 	// probeReach keeps it within that factor of what one step of fewer replicas would carry.
 	probeReach = 1.25
 )

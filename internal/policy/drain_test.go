@@ -238,3 +238,18 @@ func TestAChanceQueueAddsNoReplicas(t *testing.T) {
 		h[16*minute:].within(t, "replicas", running, 12, 12)
 	}
 }
+
+// Replicas finish 4 a second, and a few dozen jobs that happened to be slow have left a rate of 3.
+func TestARoughRateKeepsNoSurplus(t *testing.T) {
+	p := world{}.newPolicy(t)
+	p.Restore(estimate.State{Rate: 3, Spread: 0.15, Measured: true})
+	ready := 8
+	for second := 0; second <= 4*minute; second += 5 {
+		ready = p.Observe(estimate.Observation{
+			At:       time.Unix(int64(second), 0),
+			Sample:   scalers.Sample{Arrived: scalers.Known(21 * float64(second))},
+			Replicas: scalers.Known(estimate.Replicas{Desired: ready, Ready: ready}),
+		}).Replicas
+	}
+	assert.Equal(t, 6, ready)
+}
