@@ -46,7 +46,11 @@ func (s *slopes) add(c *capacity, st step, waited float64, ready int, seen, sett
 		if s.quiet += st.seconds; seen {
 			s.quiet = 0
 		}
-		s.busy.Value.Value = min(s.busy.Value.Value, float64(ready)) * math.Exp(-st.seconds*loadDecay*(1+s.quiet/loadDecayGrowth))
+		decay := loadDecay * (1 + s.quiet/loadDecayGrowth)
+		if c.basis == Measured { // a rough rate gave a rough load, which only the next backlog can mend
+			decay *= max(c.measured.spread()/exactEnough, 1)
+		}
+		s.busy.Value.Value = min(s.busy.Value.Value, float64(ready)) * math.Exp(-st.seconds*decay)
 	case settled:
 		if len(s.slices) == slicesKept {
 			s.slices = slices.Delete(s.slices, 0, 1)
