@@ -15,7 +15,7 @@ import (
 // javaConsumers wakes a group of unknown speed on a steady load, rolls it out, and restarts the server.
 // The load needs 9 replicas, the fewest at which a surge of one is within the HPA's tolerance.
 func javaConsumers(t *testing.T, cluster *harness.Cluster, flags []string) {
-	const partitions, each, perSecond, need = 36, 25 * time.Millisecond, 300, 9
+	const partitions, each, perSecond, need = 18, 25 * time.Millisecond, 280, 9
 	server, kafka := harness.Serve(t, append(flags, "--state-dir", t.TempDir())...), harness.StartKafka(t, harness.KafkaOptions{})
 	orders := newTopic(t, kafka, "orders", partitions, each)
 	keys, pod := orders.group(t, "billing", t.TempDir())

@@ -33,13 +33,15 @@ type capacity struct {
 	template string
 	// odd says that the last measurement was far off, and was set aside.
 	odd bool
+	// strained says that a guess is from a backlog that gave no measurement, and so is well below the truth.
+	strained bool
 	// tried is being tried, after quiet seconds with no backlog.
 	tried, quiet float64
 }
 
 func (c *capacity) value(behind bool) Rate {
 	r := Rate{Basis: c.basis, Figure: Figure{Value: c.rate}, Tried: c.rate}
-	if c.basis == Measured {
+	if c.measured.count > 0 {
 		r.Error = c.rate * c.measured.spread()
 	}
 	if !behind {
@@ -54,7 +56,7 @@ func (c *capacity) adopt(template string) (isNew bool) {
 		return false
 	}
 	if isNew = c.template != ""; isNew {
-		c.basis, c.quiet = min(c.basis, Guessed), 0
+		c.basis, c.quiet, c.strained = min(c.basis, Guessed), 0, false
 	}
 	c.template = template
 	return isNew
@@ -96,9 +98,20 @@ func (c *capacity) set(m measurement, rate float64) {
 	c.basis, c.measured, c.rate, c.odd = Measured, m, rate, false
 }
 
-// probe raises the rate that is tried, up to most, after seconds with no backlog. If eager,
-// it soon tries all that a rough measurement allows, since only a backlog can make that more exact.
-func (c *capacity) probe(seconds, most float64, eager bool) {
+// doubt is the relative error of a rate that came of a backlog, and 0 for any other guess.
+func (c *capacity) doubt() float64 {
+	switch {
+	case c.basis == Measured:
+		return c.measured.spread()
+	case c.strained:
+		return strainedGuess
+	}
+	return 0
+}
+
+// probe raises the rate that is tried, up to most, after seconds with no backlog. Up to soon, it
+// quickly tries all that a rough rate allows, since only a backlog can make that more exact.
+func (c *capacity) probe(seconds, soon, most float64) {
 	if c.tried = max(c.tried, c.rate); c.tried > most {
 		return
 	}
@@ -108,8 +121,6 @@ func (c *capacity) probe(seconds, most float64, eager bool) {
 	}
 	c.quiet += seconds
 	c.tried *= math.Exp(2 * max(c.quiet-probeDelay, 0) * seconds / (period * period))
-	if eager && c.basis == Measured {
-		share := min(c.quiet/max(roughSeconds, roughJobs/c.rate), 1)
-		c.tried = max(c.tried, c.rate*(1+share*shiftErrors*max(c.measured.spread()-exactEnough, 0)))
-	}
+	share := min(c.quiet/max(roughSeconds, roughJobs/c.rate), 1)
+	c.tried = max(c.tried, min(c.rate*(1+share*shiftErrors*max(c.doubt()-exactEnough, 0)), soon))
 }

@@ -1,6 +1,7 @@
 package estimate
 
 import (
+	"math"
 	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
@@ -114,6 +115,8 @@ func (l *learner) measure(st step, s scalers.Sample, arrivals Figure, ready int,
 	l.capacity.atLeast(max(l.evidence.atLeast, carried), l.config.Utilization)
 	if !behind {
 		l.guard.Healthy = max(l.guard.Healthy, carried)
+	} else if l.behindFor >= longestCommit && l.capacity.measured.count == 0 {
+		l.capacity.strained = true
 	}
 	if m, ok := l.evidence.close(); ok {
 		steady := steadyFor >= m.seconds
@@ -123,13 +126,27 @@ func (l *learner) measure(st step, s scalers.Sample, arrivals Figure, ready int,
 		}
 	}
 	if !behind && ready > 1 && carried > 0 {
-		// A step down takes away one replica, or gives each member one more partition.
-		units := float64(ready - 1)
-		if s.Assignor != 0 {
-			units = min(units, max(float64(len(s.Partitions)/ready/l.perReplica(s)), 1))
-		}
-		l.capacity.probe(st.seconds, probeReach*carried*(1+1/units)/l.config.Utilization, s.Assignor == 0) // a group would pay with two rebalances
+		l.probe(st.seconds, s, ready, carried)
 	}
+}
+
+// probe tries a higher rate on replicas that keep up, each with carried. A step
+// down takes away one of them, or gives each member of a group one more partition.
+func (l *learner) probe(seconds float64, s scalers.Sample, ready int, carried float64) {
+	units := ready - 1
+	if s.Assignor != 0 {
+		units = min(units, max(len(s.Partitions)/ready/l.perReplica(s), 1))
+	}
+	step := carried * (1 + 1/float64(units)) / l.config.Utilization
+	soon := math.Inf(1)
+	if s.Assignor != 0 {
+		// A step that fails costs a group two rebalances, which is too much for one replica.
+		soon = 0
+		if len(s.Partitions) <= (ready-2)*(units+1)*l.perReplica(s) && !l.group.pooled {
+			soon = step + l.capacity.value(false).Error
+		}
+	}
+	l.capacity.probe(seconds, soon, probeReach*step)
 }
 
 // carried returns a rate that each replica has kept up with of late, or 0. Finished work comes in

@@ -8,9 +8,11 @@ type member struct {
 	// Unless timed, that is a guess. Unless committed, it lacks a commit's delay at its start.
 	silence          float64
 	timed, committed bool
-	// backlog is its lag at that time, and behind says that some of it had waited.
-	backlog float64
-	behind  bool
+	// backlog is its lag at that time. queued is the part from before that slice, and behind says that it had waited.
+	backlog, queued float64
+	// last is the records of that commit.
+	last   float64
+	behind bool
 	// singly says that it commits message by message, as with long jobs.
 	singly bool
 }
@@ -34,9 +36,11 @@ func (m *member) add(t tally, seconds, usual float64, moved, rebalancing bool) (
 	if m.singly { // waiting for the commit would count the short jobs first
 		r, ok = report{span: span{t.finished, seconds}, busy: busy && !moved}, m.timed
 	} else {
-		// A queue of one commit's worth shows only when the sample comes late, which would make the time too short.
+		// A queue of one commit's worth shows only when the sample comes late, which would make the time too short,
+		// unless it was there before that slice began and lasts for several.
+		worth := m.backlog >= 2*t.finished || m.queued >= m.last && m.silence > 1.5*seconds
 		// One that a usual slice could empty would pick out the jobs that chanced to be slow.
-		deep := m.committed && !moved && m.backlog >= max(2*t.finished, usual+shiftErrors*math.Sqrt(usual))
+		deep := m.committed && !moved && worth && m.backlog >= usual+shiftErrors*math.Sqrt(usual)
 		long := m.silence >= longBatch && t.finished > chanceBacklog
 		r, ok = report{span: span{t.finished, m.silence}, busy: busy && (deep || long)}, m.timed && !silent
 	}
@@ -45,6 +49,8 @@ func (m *member) add(t tally, seconds, usual float64, moved, rebalancing bool) (
 			timed:     !rebalancing, // or it may now stand idle
 			committed: t.finished > 0,
 			backlog:   t.backlog,
+			queued:    t.leftOver,
+			last:      t.finished,
 			behind:    t.finished > 0 && t.leftOver > max(chanceBacklog, busyWait*t.finished/m.silence),
 			singly:    t.finished > 0 && t.finished <= chanceBacklog && usual <= chanceBacklog && t.leftOver >= chanceBacklog,
 		}

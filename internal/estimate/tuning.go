@@ -45,9 +45,11 @@ const (
 	// After probeDelay with no backlog, the rate that is tried reaches e times the known one in these
 	// times, slowly at first (TestFollowsAChangeOfSpeed, TestFindsTheNeedFromTooManyReplicas).
 	probeDelay, probeMeasured, probeGuessed = 20 * 60, 60 * 60, 25 * 60
-	// On a shared queue, a rate's error beyond exactEnough is tried within roughSeconds,
+	// A rate's error beyond exactEnough is tried within roughSeconds,
 	// or the time of roughJobs (TestARoughRateKeepsNoSurplus).
 	exactEnough, roughSeconds, roughJobs = 0.05, 150, 100
+	// strainedGuess is that error for a wake that gave no measurement (TestAShortWakeKeepsNoSurplus).
+	strainedGuess = 0.25
 	// probeReach keeps it within that factor of what one step of fewer replicas would carry.
 	probeReach = 1.25
 )

@@ -108,7 +108,11 @@ func (r rules) size(d *Decision, s scalers.Sample, e estimate.Estimate) int {
 			held, why = f.Desired, "those that run can drain the backlog in time"
 		}
 	} else {
-		sure.rate -= min(max(e.Rate.Error-preciseRate*e.Rate.Value, 0), sure.rate/2)
+		precise := preciseRate
+		if len(e.Partitions) > 0 {
+			precise = preciseGroupRate
+		}
+		sure.rate -= min(max(e.Rate.Error-precise*e.Rate.Value, 0), sure.rate/2)
 		held = max(min(r.replicas(&Decision{}, sure, s, e, most), f.Desired), min(replicas, most))
 	}
 	if most < replicas {

@@ -82,29 +82,48 @@ func steadyWorlds() map[string]world {
 	}
 }
 
-func TestARestartChangesNothing(t *testing.T) {
+// disturb runs each steady world with and without an event after 12 minutes, and checks what follows it.
+func disturb(t *testing.T, event func([]time.Duration) simulate.Events, check func(t *testing.T, h history, least, most float64)) {
+	const when = 12 * minute
 	for name, w := range steadyWorlds() {
 		t.Run(name, func(t *testing.T) {
-			const restart = 12 * minute
-			w.seconds, w.events.Restarts = restart+6*minute, at(restart)
-			h := w.run(t)
-			before := running(h[restart-1])
-			h[restart:].within(t, "replicas", running, before, before)
-			assert.True(t, h[restart].Active)
+			w.seconds = when + 14*minute
+			least, most := w.run(t)[when-1:].span(running)
+			w.events = event(at(when))
+			check(t, w.run(t)[when:], least, most)
 		})
 	}
 }
 
+func TestARestartChangesNothing(t *testing.T) {
+	disturb(t, func(at []time.Duration) simulate.Events { return simulate.Events{Restarts: at} }, func(t *testing.T, h history, least, most float64) {
+		h[:6*minute].within(t, "replicas", running, least, most)
+		assert.True(t, h[0].Active)
+	})
+}
+
 // Each pod of a rollout rebalances the group twice, and its surge is within the HPA's tolerance.
 func TestARebalanceAddsNoReplicas(t *testing.T) {
-	for name, w := range steadyWorlds() {
-		t.Run(name, func(t *testing.T) {
-			const rollout = 12 * minute
-			w.seconds, w.events.Rollouts = rollout+14*minute, at(rollout)
-			h := w.run(t)
-			before := running(h[rollout-1])
-			h[rollout:].within(t, "replicas", running, before, before)
-			assert.Contains(t, strings.Join(h[rollout+10].Reasons, " "), "(estimated", "a new pod template makes the rate a guess")
-		})
+	disturb(t, func(at []time.Duration) simulate.Events { return simulate.Events{Rollouts: at} }, func(t *testing.T, h history, least, most float64) {
+		h.within(t, "replicas", running, least, most)
+		assert.Contains(t, strings.Join(h[10].Reasons, " "), "(estimated", "a new pod template makes the rate a guess")
+	})
+}
+
+// Pods that start in seconds drain a wake's backlog in a few batches, which give a rough rate or none.
+func TestAShortWakeKeepsNoSurplus(t *testing.T) {
+	const seeds = 30
+	var surplus int
+	for seed := range seeds {
+		consumers := kafka(18, 500)
+		consumers.Seed = uint64(seed + 1)
+		h := world{seconds: 10 * minute, consumers: consumers, load: stepAt(10+seed%5, 0, 280), cluster: func(c *simulate.Cluster) {
+			c.ReplicaRate, c.MinReplicas = 40, 0
+			c.Sync, c.Stabilization, c.Startup = 2*time.Second, 5*time.Second, time.Duration(6+seed%9)*time.Second
+		}}.run(t)
+		if running(h[len(h)-1]) > 9 {
+			surplus++
+		}
 	}
+	assert.LessOrEqual(t, surplus, seeds/10)
 }

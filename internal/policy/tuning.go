@@ -6,7 +6,8 @@ const (
 	// the estimates' errors (TestDrainsALevelBacklog, TestArena/small-polls).
 	standingSeconds, standingJobs = 90, 20
 	// preciseRate is the relative error beyond which a rate's doubt keeps replicas (TestArena/slow-jobs).
-	preciseRate = 0.12
+	// A group has less room, as it pays for a wrong step with two rebalances (TestAShortWakeKeepsNoSurplus).
+	preciseRate, preciseGroupRate = 0.12, 0.05
 	// guessDoubt is how much higher a guessed rate is taken to be before replicas are added (TestArena/slow-jobs).
 	guessDoubt = 0.3
 	// patience is the seconds for which replicas of unknown speed may be behind before more come (TestAFirstWake).
