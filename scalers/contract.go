@@ -101,8 +101,6 @@ type Trigger struct {
 	NoRatesReason string
 	// NoDrainTime, if set, is why the backlog cannot serve targetDrainTime. It goes on from "as".
 	NoDrainTime string
-	// RateLimits says that samples may carry Floors or Caps, for which the server measures the replicas.
-	RateLimits bool
 
 	// MaxAge is how long a sample serves as an answer. Zero means 5 s.
 	MaxAge time.Duration

@@ -20,7 +20,7 @@ type Finding struct {
 	// Word, if set, is the value in place of Number. Its metric is then 1, with Word in a label named Field.
 	Number float64
 	Word   string
-	// Text is the value as a person reads it after Label.
+	// Text is the value as a person reads it after Label. Without it, only the metric and the JSON have the value.
 	Text string
 }
 

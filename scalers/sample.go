@@ -49,7 +49,7 @@ type Sample struct {
 	KeepAwake string
 	// ExtraWork asks for replicas as Backlog does, for messages that cost more than others.
 	ExtraWork float64
-	// Floors and Caps bound the replicas by throughput. They need Trigger.RateLimits.
+	// Floors and Caps bound the replicas by throughput. From the first one on, the server measures the replicas.
 	Floors []Floor
 	Caps   []Cap
 
@@ -100,7 +100,10 @@ type Floor struct {
 	Rate float64
 	// Wake starts a workload that has no replicas. Without it, the Floor holds only while some run.
 	Wake bool
-	// MaxConsumers, above 0, is the most that can help to reach it.
+	// Vital is the part of Rate below which messages are lost, and VitalEach the most of that which
+	// falls to one consumer. If no count of replicas can reach them, the server says so.
+	Vital, VitalEach float64
+	// MaxConsumers, above 0, is the most that can help to reach it. Each takes whole shares of that many.
 	MaxConsumers int
 	// Goal starts a sentence that goes on "takes 40 a second".
 	Goal string

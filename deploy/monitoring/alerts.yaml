@@ -86,3 +86,27 @@ groups:
         annotations:
           summary: Some Kafka triggers have fallen back from the agent or the model.
           description: Their lag is still right. The status page gives the reason.
+      - alert: BacklogScalerTooSlowForDeadline
+        expr: max by (object_namespace, object) (backlog_scaler_trigger_too_slow) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "No count of replicas can finish {{ $labels.object_namespace }}/{{ $labels.object }}'s backlog before it is deleted."
+          description: Lengthen the topic's retention now. The status page says which limit holds the replicas back.
+      - alert: BacklogScalerNearDeletion
+        expr: max by (object_namespace, object) (backlog_scaler_trigger_near_deletion) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Retention may soon delete records that {{ $labels.object_namespace }}/{{ $labels.object }} has not read."
+          description: Its consumers are stuck, paused or too slow. Lengthen the topic's retention until they have caught up.
+      - alert: BacklogScalerRecordsLost
+        expr: |
+          max by (object_namespace, object) (
+            backlog_scaler_trigger_lost_records
+              > (min_over_time(backlog_scaler_trigger_lost_records[15m]) and backlog_scaler_trigger_lost_records offset 15m or 0 * backlog_scaler_trigger_lost_records)
+          )
+        labels: {severity: critical}
+        annotations:
+          summary: "Records were deleted before {{ $labels.object_namespace }}/{{ $labels.object }} had read them."
+          description: A group whose auto.offset.reset is latest also skips the records that survived.

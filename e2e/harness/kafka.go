@@ -43,6 +43,8 @@ type KafkaOptions struct {
 	Extra []Listener
 	// ACLs denies users whatever no ACL allows. Plaintext clients may still do anything.
 	ACLs bool
+	// Tiered turns on tiered storage, with a folder as the remote store, and checks retention every second.
+	Tiered bool
 	// Properties are added to each node's server.properties, and override ours.
 	Properties map[string]string
 	// Advertise returns the address to give clients for a listener at addr, such as a proxy's.
@@ -83,8 +85,12 @@ func StartKafka(t testing.TB, options KafkaOptions) *Kafka {
 	if jvm == nil {
 		jvm = []string{"-Xms128m", "-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"}
 	}
+	jars := KafkaJars(t)
+	if options.Tiered {
+		jars += ":" + localTieredStorage(t)
+	}
 	jvm = append([]string{
-		"-cp", KafkaJars(t),
+		"-cp", jars,
 		"-Djava.net.preferIPv4Stack=true",
 		"-Djava.io.tmpdir=" + t.TempDir(),
 		"-Dorg.slf4j.simpleLogger.showDateTime=true",
@@ -191,6 +197,17 @@ func KafkaJars(t testing.TB) string {
 func KafkaStreamsJars(t testing.TB) string {
 	t.Helper()
 	return filepath.Join(installKafka(t, "kafka-streams-"+KafkaVersion, "kafka-streams", KafkaVersion), "*")
+}
+
+// localTieredStorage returns the jar with the remote store of Kafka's own tests.
+func localTieredStorage(t testing.TB) string {
+	t.Helper()
+	return filepath.Join(Install(t, "kafka-storage-fixtures-"+KafkaVersion, func(dir string) {
+		Run(t, Command{Path: Need(t, "mvn", "download Apache Kafka"), Dir: t.TempDir(), Args: []string{
+			"--batch-mode", "--quiet", "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy",
+			"-Dartifact=org.apache.kafka:kafka-storage:" + KafkaVersion + ":jar:test-fixtures", "-DoutputDirectory=" + dir,
+		}})
+	}), "*")
 }
 
 // installKafka returns a folder with the jars of one of Kafka's artifacts and its dependencies.

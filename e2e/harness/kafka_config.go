@@ -63,6 +63,20 @@ func (k *Kafka) properties(t testing.TB, node *KafkaNode, options KafkaOptions) 
 			properties["listener.security.protocol.map"] += "," + string(listener) + ":SASL_SSL"
 		}
 	}
+	if options.Tiered {
+		maps.Copy(properties, map[string]string{
+			"remote.log.storage.system.enable":                         "true",
+			"remote.log.storage.manager.class.name":                    "org.apache.kafka.server.log.remote.storage.LocalTieredStorage",
+			"rsm.config.dir":                                           t.TempDir(),
+			"remote.log.metadata.manager.listener.name":                string(internal),
+			"rlmm.config.remote.log.metadata.topic.replication.factor": replicas,
+			"rlmm.config.remote.log.metadata.topic.min.isr":            "1",
+			"rlmm.config.remote.log.metadata.topic.num.partitions":     "1",
+			"remote.log.manager.task.interval.ms":                      "1000",
+			"log.retention.check.interval.ms":                          "1000",
+			"log.initial.task.delay.ms":                                "1000",
+		})
+	}
 	if options.ACLs {
 		properties["authorizer.class.name"] = authorizer
 		properties["super.users"] = "User:ANONYMOUS"

@@ -50,7 +50,8 @@ func TestApacheKafka(t *testing.T) {
 	for _, user := range []string{"User:scaler", "User:CN=scaler", "User:observer", "User:throttled"} {
 		allow(t, broker, kadm.NewACLs().Allow(user).Topics("*").Groups("*").Operations(kadm.OpDescribe))
 		if user != "User:observer" {
-			allow(t, broker, kadm.NewACLs().Allow(user).Topics("*").Operations(kadm.OpRead))
+			allow(t, broker, kadm.NewACLs().Allow(user).Clusters().Operations(kadm.OpDescribe))
+			allow(t, broker, kadm.NewACLs().Allow(user).Topics("*").Operations(kadm.OpRead, kadm.OpDescribeConfigs))
 		}
 	}
 	secure := kafkatest.Cluster{Client: broker.Client, Keys: map[string]string{

@@ -23,15 +23,15 @@ import (
 // at each new probe to look for transaction markers, and so cache what was cold.
 const gaugeUser, gaugePassword = "gauge", "s3cret"
 
-// A gauge is one client of the Kafka scaler, with one value of a page-cache key.
+// A gauge is one client of the Kafka scaler, with some page-cache keys.
 type gauge struct {
 	scalers.Client
-	rig        *rig
-	key, value string
+	rig  *rig
+	keys []string
 }
 
-func newGauge(tb testing.TB, r *rig, key, value string) *gauge {
-	g := &gauge{rig: r, key: key, value: value}
+func newGauge(tb testing.TB, r *rig, keys ...string) *gauge {
+	g := &gauge{rig: r, keys: keys}
 	parsed, err := g.parse("idle", r.replay.name)
 	require.NoError(tb, err)
 	g.Client, err = parsed.Connection.Connect(tb.Context(), slog.New(slog.DiscardHandler))
@@ -40,8 +40,8 @@ func newGauge(tb testing.TB, r *rig, key, value string) *gauge {
 }
 
 // newRunningGauge returns a gauge that is read as often as the server would read it.
-func newRunningGauge(r *rig, key, value string) *gauge {
-	g := newGauge(r.root, r, key, value)
+func newRunningGauge(r *rig, keys ...string) *gauge {
+	g := newGauge(r.root, r, keys...)
 	stop := every(r.root, 4500*time.Millisecond, func(ctx context.Context) error {
 		_, err := g.sample(ctx, "idle", r.replay.name)
 		return err
@@ -51,10 +51,14 @@ func newRunningGauge(r *rig, key, value string) *gauge {
 }
 
 func (g *gauge) parse(group, topic string) (scalers.Parsed, error) {
-	return kafka.Scalers()[0].Parse(scalers.Input{Metadata: map[string]string{
+	metadata := map[string]string{
 		"bootstrapServers": g.rig.Bootstrap(harness.SASLPlaintext), "sasl": "plaintext", "username": gaugeUser, "password": gaugePassword,
-		"consumerGroup": group, "topic": topic, g.key: g.value,
-	}})
+		"consumerGroup": group, "topic": topic,
+	}
+	for pair := range slices.Chunk(g.keys, 2) {
+		metadata[pair[0]] = pair[1]
+	}
+	return kafka.Scalers()[0].Parse(scalers.Input{Metadata: metadata})
 }
 
 func (g *gauge) sample(ctx context.Context, group, topic string) (scalers.Sample, error) {
@@ -176,19 +180,22 @@ func (l ladder) at(size int64) splitter {
 // comparisons are the model's errors at several moments.
 type comparisons struct {
 	// first is a new client's, and running a long-running one's, both given the
-	// cache's size at that moment. fixed is given its size when it first turned over.
-	first, running, fixed []miss
-	cached                []int64
+	// cache's size at that moment. fixed is given its size when it first turned over, and queried asks Prometheus.
+	first, running, fixed, queried []miss
+	cached                         []int64
 }
 
 func (c *comparisons) addRunning(b *testing.B, r *rig) {
-	var running, fixed miss
+	var running, fixed, queried miss
 	var size int64
 	r.atRest(b, 0.02, func(probes []probe, cached int64) {
 		size, running, fixed = cached, compare(b, probes, r.ladder.at(cached)), compare(b, probes, r.ladder.at(r.cacheBytes))
+		queried = compare(b, probes, r.queryGauge.split)
 	})
 	c.cached, c.running, c.fixed = append(c.cached, size), append(c.running, running), append(c.fixed, fixed)
-	progress("a running model is off by %.1f%%, and %.1f%% in the worst topic (%.2f GiB cached)", 100*running.overall, 100*running.worst, float64(size)/gib)
+	c.queried = append(c.queried, queried)
+	progress("a running model is off by %.1f%%, and %.1f%% in the worst topic; with its size from Prometheus, %.1f%% (%.2f GiB cached)",
+		100*running.overall, 100*running.worst, 100*queried.worst, float64(size)/gib)
 }
 
 func (c *comparisons) addFirst(b *testing.B, r *rig) {

@@ -56,10 +56,10 @@ type rig struct {
 	behind  []*stream
 	filled  bool
 
-	ladder     ladder
-	agentGauge *gauge
-	steady     comparisons
-	history    history
+	ladder                 ladder
+	agentGauge, queryGauge *gauge
+	steady                 comparisons
+	history                history
 }
 
 func newRig(b *testing.B) *rig {
@@ -72,7 +72,7 @@ func newRig(b *testing.B) *rig {
 		ResourcePatternType(kadm.ACLPatternLiteral).Operations(kadm.OpDescribe))
 	require.NoError(b, err)
 	r.server = harness.Serve(b)
-	r.agent, r.agentPort = startAgent(b, r.Kafka, harness.Command{})
+	r.agent, r.agentPort = startAgent(b, r.Nodes[0], harness.Command{})
 	r.flooded = newTopic(b, r.Kafka, "flood", 8, 512*kib, 256*mib)
 	return r
 }
@@ -138,6 +138,8 @@ func (r *rig) prepare(b *testing.B) {
 	// pages and so disturbs a small cache. These start now, and have no need to.
 	r.ladder = newLadder(r)
 	r.agentGauge = newRunningGauge(r, "pageCacheAgent", r.agentPort)
+	_, url := watchMemory(r.root)
+	r.queryGauge = newRunningGauge(r, "pageCacheQuery", sizeQuery, "pageCachePrometheus", url)
 	keda, idle := harness.Dial(r.root, r.server.Addr), r.ref("idle", r.replay.topic, map[string]string{"pageCacheAgent": r.agentPort})
 	r.root.Cleanup(every(r.root, syncPeriod, func(ctx context.Context) error {
 		_, _ = keda.Evaluate(ctx, idle) // only keeps the server's client alive

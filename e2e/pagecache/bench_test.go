@@ -78,6 +78,7 @@ func fallBehind(b *testing.B, r *rig) {
 		w.stop()
 	}
 	withReaders.summarise(b)
+	atMost(b, "model with its size from Prometheus, worst topic, as a share of lag", summarise(b, "running model, asking Prometheus", withReaders.queried), 0.1)
 
 	show("%-16s %16s %16s %16s", "", "read from disk", "replica-seconds", "lag at the end")
 	for _, w := range runs {
@@ -87,6 +88,7 @@ func fallBehind(b *testing.B, r *rig) {
 		float64(diskReads(b, r.Nodes[0].Process)-before)/mib, float64(configured)/gib)
 	for _, w := range runs[1:3] {
 		atMost(b, "disk reads with the "+w.group+", of those on plain lag", float64(w.fromDisk.Load())/float64(runs[0].fromDisk.Load()), 0.05)
+		atMost(b, "replica-seconds with the "+w.group+", of the low threshold's", w.replicaSeconds/runs[3].replicaSeconds, 0.9)
 	}
 }
 

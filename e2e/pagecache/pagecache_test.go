@@ -90,12 +90,13 @@ func (v *view) splits(lag float64, onDisk func() float64, share float64) func(ha
 
 func TestPageCache(t *testing.T) {
 	k := harness.StartKafka(t, harness.KafkaOptions{Users: map[string]string{"tenant": "s3cret"}, ACLs: true})
-	_, port := startAgent(t, k, harness.Command{})
+	_, port := startAgent(t, k.Nodes[0], harness.Command{})
 
 	// The model counts every topic on the broker, so it goes first, alone.
 	t.Run("model", func(t *testing.T) { testModel(t, k) })
+	t.Run("size from Prometheus", func(t *testing.T) { testSizeFromPrometheus(t, k) })
 	for name, test := range map[string]func(*testing.T, *harness.Kafka, string){
-		"agent": testAgent, "small batches": testSmallBatches, "agent as another user": testAgentAsAnotherUser, "without permission": testWithoutPermission,
+		"agent": testAgent, "one stray page": testStrayPage, "small batches": testSmallBatches, "agent as another user": testAgentAsAnotherUser, "without permission": testWithoutPermission,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -111,7 +112,7 @@ func testModel(t *testing.T, k *harness.Kafka) {
 	require.NoError(t, orders.write(t.Context(), 999))
 	require.NoError(t, other.write(t.Context(), 64))
 	orders.commit(t, k, "orders", 0)
-	agent, port := startAgent(t, k, harness.Command{})
+	agent, port := startAgent(t, k.Nodes[0], harness.Command{})
 	v := newView(t, k, "orders", map[string]string{"pageCacheBytes": "12Mi", "pageCacheAgent": port})
 	v.await("agent", "", v.splits(1000, func() float64 { return orders.coldRecords(t, 0) }, 0.01))
 
@@ -159,6 +160,19 @@ func testAgent(t *testing.T, k *harness.Kafka, port string) {
 	v.await("agent", "", v.splits(2400, kernel(100), 0.01))
 }
 
+// testStrayPage has a lag that is exactly one replica's, so that any weight would ask for a second.
+func testStrayPage(t *testing.T, k *harness.Kafka, port string) {
+	stray := newTopic(t, k, "stray", 1, 64*kib, 16*mib)
+	require.NoError(t, stray.write(t.Context(), 199))
+	stray.commit(t, k, "stray", 0)
+	stray.evict(t, 0, 96, 99)
+	v := newView(t, k, "stray", map[string]string{"pageCacheAgent": port, "lagThreshold": "200"})
+	v.await("agent", "", func(answer harness.Answer) error {
+		cold := stray.coldRecords(t, 0)
+		return errors.Join(near("disk lag", v.metric("disk_lag"), cold, 1), near("the value", answer.Value, 200, 0))
+	})
+}
+
 // testSmallBatches has many records in a batch, and many batches between index entries.
 func testSmallBatches(t *testing.T, k *harness.Kafka, port string) {
 	k.CreateTopic(t, "small", 1, nil)
@@ -194,7 +208,7 @@ func testAgentAsAnotherUser(t *testing.T, k *harness.Kafka, _ string) {
 		}
 		command, refusal = harness.Command{Path: path, Unprivileged: true}, "run the agent as the broker's user"
 	}
-	agent, port := startAgent(t, k, command)
+	agent, port := startAgent(t, k.Nodes[0], command)
 	agent.AwaitLog(t, refusal)
 	v := newView(t, k, "foreign", map[string]string{"pageCacheAgent": port, "pageCacheBytes": "1Ti"})
 	v.await("model", refusal, v.splits(1, func() float64 { return 0 }, 0))

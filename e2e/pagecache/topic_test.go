@@ -186,15 +186,15 @@ func (t *topic) commit(tb testing.TB, k *harness.Kafka, group string, offset int
 	k.Commit(tb, group, t.name, offsets...)
 }
 
-// startAgent runs the agent beside the first broker, and returns its port.
-func startAgent(tb testing.TB, k *harness.Kafka, command harness.Command) (*harness.Process, string) {
+// startAgent runs the agent beside a broker, and returns its port.
+func startAgent(tb testing.TB, node *harness.KafkaNode, command harness.Command) (*harness.Process, string) {
 	tb.Helper()
 	port := strconv.Itoa(harness.Port(tb))
 	if command.Path == "" {
 		command.Path = harness.Binary(tb)
 	}
 	command.Name = "agent"
-	command.Args = append([]string{"agent", "--log-dirs", k.Nodes[0].LogDir, "--listen", "127.0.0.1:" + port}, command.Args...)
+	command.Args = append([]string{"agent", "--log-dirs", node.LogDir, "--listen", "127.0.0.1:" + port}, command.Args...)
 	agent := harness.Start(tb, command)
 	agent.AwaitPort(tb, "127.0.0.1:"+port)
 	return agent, port

@@ -75,10 +75,15 @@ type Estimator struct {
 	learner *learner
 }
 
-// New returns an Estimator that also measures the replicas. The zero Estimator gives only Recent and Arrivals.
-func New(config Config) Estimator {
-	return Estimator{learner: &learner{config: config, uncounted: countersKept}}
+// Measure has the replicas measured from now on. Until then an Estimator gives only Recent and Arrivals.
+func (e *Estimator) Measure(config Config) {
+	if e.learner == nil {
+		e.learner = &learner{config: config, uncounted: countersKept}
+	}
 }
+
+// Measures reports whether the replicas are measured, which takes their count.
+func (e *Estimator) Measures() bool { return e.learner != nil }
 
 // Observe takes the next sample. asked is the last decision's replicas, which
 // stands in for a count that neither Kubernetes nor the broker gives.

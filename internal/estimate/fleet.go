@@ -5,6 +5,8 @@ type Replicas struct {
 	Desired, Ready int
 	// Total counts a rollout's surge too, as the HPA does. It may be 0 where that is not known.
 	Total int
+	// Most is the object's maxReplicaCount, or 0 where that is not known.
+	Most int
 	// Template is a hash of the pod template.
 	Template string
 }

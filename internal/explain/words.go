@@ -42,7 +42,7 @@ func Facts(e *pb.Explanation) []Fact {
 		add(name, "%s", Number(e.GetFigures()[name]))
 	}
 	for _, f := range e.GetFindings() {
-		if f.GetLabel() != "" {
+		if f.GetLabel() != "" && f.GetText() != "" {
 			add(f.GetLabel(), "%s", f.GetText())
 		}
 	}

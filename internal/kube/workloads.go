@@ -44,6 +44,8 @@ type workloadKind struct {
 type target struct {
 	kind *workloadKind
 	name string
+	// most is the maxReplicaCount, or 0 if that is left out.
+	most int
 }
 
 // NewWorkloads returns a Workloads that knows nothing until Run is called.
@@ -99,7 +101,11 @@ func (w *Workloads) Replicas(namespace, scaledObjectName string) (estimate.Repli
 	if found.kind == nil {
 		return estimate.Replicas{}, false
 	}
-	return found.kind.get(objectName{namespace, found.name})
+	replicas, known := found.kind.get(objectName{namespace, found.name})
+	if known {
+		replicas.Most = found.most
+	}
+	return replicas, known
 }
 
 func (w *Workloads) targetOf(scaledObject *unstructured.Unstructured) target {
@@ -111,7 +117,8 @@ func (w *Workloads) targetOf(scaledObject *unstructured.Unstructured) target {
 	if kind != nil {
 		kind.want()
 	}
-	return target{kind, field("name")}
+	most, _, _ := unstructured.NestedInt64(scaledObject.Object, "spec", "maxReplicaCount")
+	return target{kind, field("name"), int(most)}
 }
 
 func replicasOf(workload *unstructured.Unstructured) estimate.Replicas {

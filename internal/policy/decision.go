@@ -33,6 +33,8 @@ type Decision struct {
 	ArrivalRate, ReplicaRate scalers.Optional[float64]
 	// DrainTime is how long the backlog is expected to take with Replicas.
 	DrainTime scalers.Optional[time.Duration]
+	// TooSlow says that messages will be lost, as no count of replicas that is allowed can finish them in time.
+	TooSlow bool
 	// HotPartitions get more messages than one consumer can finish, the hottest first.
 	HotPartitions []HotPartition
 }

@@ -21,8 +21,7 @@ type Policy struct {
 // rules is what a trigger's keys say.
 type rules struct {
 	Settings
-	metrics    []scalers.Metric
-	rateLimits bool
+	metrics []scalers.Metric
 }
 
 // New checks the settings against what the scaler can give.
@@ -32,13 +31,16 @@ func New(settings Settings, trigger scalers.Trigger) (*Policy, error) {
 	}
 	settings.TargetUtilization = cmp.Or(settings.TargetUtilization, DefaultUtilization)
 	settings.ConsumersPerReplica = cmp.Or(settings.ConsumersPerReplica, 1)
-	p := &Policy{rules: rules{settings, trigger.Metrics, trigger.RateLimits}}
-	if p.NeedsReplicas() {
-		p.Estimator = estimate.New(estimate.Config{
-			ReplicaRate: settings.ReplicaRate, Utilization: settings.TargetUtilization, ConsumersPerReplica: settings.ConsumersPerReplica,
-		})
-	}
+	p := &Policy{rules: rules{settings, trigger.Metrics}}
+	p.Prepare(scalers.Sample{})
 	return p, nil
+}
+
+// Prepare starts to measure the replicas, if the keys or the next sample call for their rate.
+func (p *Policy) Prepare(next scalers.Sample) {
+	if p.TargetDrainTime > 0 || p.MaxDrainRate > 0 || len(next.Floors)+len(next.Caps) > 0 {
+		p.Measure(estimate.Config{ReplicaRate: p.ReplicaRate, Utilization: p.TargetUtilization, ConsumersPerReplica: p.ConsumersPerReplica})
+	}
 }
 
 // A Spec is a metric as KEDA is told of it.
@@ -61,19 +63,15 @@ func SpecsOf(metrics []scalers.Metric) []Spec {
 
 // Resume takes over all that an earlier policy for the same source has seen, if their settings are the same.
 func (p *Policy) Resume(earlier *Policy) {
-	if reflect.DeepEqual(p.Settings, earlier.Settings) && p.rateLimits == earlier.rateLimits {
+	if reflect.DeepEqual(p.Settings, earlier.Settings) {
 		p.Estimator, p.asked = earlier.Estimator, earlier.asked
 		p.Reconnected()
 	}
 }
 
-// NeedsReplicas reports whether the policy measures replicas, and so uses their count.
-func (p *Policy) NeedsReplicas() bool {
-	return p.TargetDrainTime > 0 || p.MaxDrainRate > 0 || p.rateLimits
-}
-
 // Observe takes the next sample and decides.
 func (p *Policy) Observe(o estimate.Observation) Decision {
+	p.Prepare(o.Sample)
 	d := p.decide(o.Sample, p.Estimator.Observe(o, p.asked))
 	p.asked = d.Replicas
 	return d
@@ -136,6 +134,7 @@ func (r rules) decide(whole scalers.Sample, e estimate.Estimate) Decision {
 	} else {
 		d.Replicas, d.Limit = 0, ""
 	}
+	r.checkVital(&d, s.Floors, e)
 	r.forecast(&d, s, e)
 	return d
 }

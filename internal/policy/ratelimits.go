@@ -1,6 +1,8 @@
 package policy
 
 import (
+	"math"
+
 	"github.com/backlog-scaler/backlog-scaler/internal/estimate"
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
@@ -35,13 +37,38 @@ func (r rules) applyFloors(d *Decision, want *demand, floors []scalers.Floor, e 
 			d.say("%s takes %v a second. Until one replica's rate is known, that keeps %v.", floor.Goal, figure(floor.Rate), replicaCount(least))
 		default:
 			if least = max(whole(floor.Rate/rate), 1); floor.MaxConsumers > 0 {
-				least = min(least, r.replicasFor(floor.MaxConsumers))
+				// Lest the busiest consumer fall further behind, it must keep up with its shares of what arrives.
+				shares := float64(floor.MaxConsumers)
+				each := math.Floor(rate / float64(r.ConsumersPerReplica) * shares / min(floor.Rate, d.ArrivalRate.Value))
+				least = min(max(least, r.replicasFor(whole(shares/max(each, 1)))), r.replicasFor(floor.MaxConsumers))
 			}
 			d.say("%s takes %v a second, which at %v for each replica asks for at least %v.", floor.Goal, figure(floor.Rate), figure(rate), replicaCount(least))
 		}
 		if d.Active = true; want.replicas() < least {
 			want.set(least)
 		}
+	}
+}
+
+// checkVital says so if messages will be lost whatever is asked for.
+func (r rules) checkVital(d *Decision, floors []scalers.Floor, e estimate.Estimate) {
+	rate, most := sureRate(e), d.Replicas
+	if e.Fleet.Most > 0 {
+		most = min(most, e.Fleet.Most)
+	}
+	for _, floor := range floors {
+		switch each := rate / float64(r.ConsumersPerReplica); {
+		case rate == 0:
+			continue
+		case floor.Vital > capSlack*rate*float64(most):
+			d.say("No count of replicas can finish in time: that takes %v a second, and the %v allowed can do %v.",
+				figure(floor.Vital), replicaCount(most), figure(rate*float64(most)))
+		case floor.VitalEach > capSlack*each:
+			d.say("No count of replicas can finish in time: one consumer would have to finish %v a second, and it does %v.", figure(floor.VitalEach), figure(each))
+		default:
+			continue
+		}
+		d.TooSlow = true
 	}
 }
 

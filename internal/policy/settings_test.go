@@ -89,7 +89,7 @@ func TestTheLaw(t *testing.T) {
 		assert.False(t, d.DrainTime.Known, "5 replicas never catch up")
 	})
 	t.Run("records on disk weigh more", func(t *testing.T) {
-		p, err := New(given, scalers.Trigger{Metrics: []scalers.Metric{lag}, Rates: true, RateLimits: true})
+		p, err := New(given, scalers.Trigger{Metrics: []scalers.Metric{lag}, Rates: true})
 		require.NoError(t, err)
 		cold := queue
 		cold.ExtraWork = 1800

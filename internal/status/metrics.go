@@ -33,6 +33,7 @@ var (
 	arrivalDesc     = triggerDesc("arrival_rate", "Messages arriving a second.")
 	replicaRateDesc = triggerDesc("replica_rate", "Messages that one replica finishes a second.")
 	hotDesc         = triggerDesc("hot_partition", "How many times a partition's arrivals are what one consumer can finish, if over 1.", "partition")
+	tooSlowDesc = triggerDesc("too_slow", "1 if no count of replicas that is allowed can finish messages before they are lost.")
 	drainDesc       = triggerDesc("drain_seconds", "Expected time to drain the backlog.")
 )
 
@@ -130,6 +131,9 @@ func (c collector) collectTrigger(s triggers.Status, gauge func(*prometheus.Desc
 	number(arrivalDesc, s.Decision.ArrivalRate)
 	number(replicaRateDesc, s.Decision.ReplicaRate)
 	seconds(drainDesc, s.Decision.DrainTime)
+	if s.Decision.TooSlow {
+		gauge(tooSlowDesc, 1)
+	}
 	named := map[string]bool{} // hiding a secret can make two names the same
 	for _, hot := range s.Decision.HotPartitions {
 		if name := explain.Printable(s.Hide(hot.Name)); !named[name] {

@@ -50,7 +50,7 @@ func newRow(s triggers.Status) row {
 	r.Reasons, r.Facts, r.Partitions = e.GetReasons(), explain.Facts(e), explain.Partitions(e, mostPartitions)
 	var start float64
 	for _, f := range s.Sample.Findings {
-		if width := 100 * f.Number / max(s.Sample.Backlog(), 1); f.Detail.Part != "" {
+		if width := 100 * f.Number / max(s.Sample.Backlog(), 1); f.Detail.Part != "" && f.Text != "" {
 			r.Parts, start = append(r.Parts, part{f.Detail.Part, f.Number, start, width}), start+width
 		}
 	}

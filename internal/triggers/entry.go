@@ -194,10 +194,11 @@ func (e *entry) observe(from *watch.Subscription, r *watch.Reading) {
 
 func (e *entry) decide(o *outcome) error {
 	seen := estimate.Observation{At: o.reading.At, Sample: o.reading.Sample}
-	if workloads := e.registry.parser.access.Workloads; workloads != nil && e.plan.policy.NeedsReplicas() {
+	e.plan.policy.Prepare(seen.Sample)
+	if workloads := e.registry.parser.access.Workloads; workloads != nil && e.plan.policy.Measures() {
 		seen.Replicas.Value, seen.Replicas.Known = workloads.Replicas(e.ref.Namespace, e.ref.Name)
 	}
-	if store := e.registry.parser.access.Learned; store != nil && e.plan.policy.NeedsReplicas() {
+	if store := e.registry.parser.access.Learned; store != nil && e.plan.policy.Measures() {
 		e.plan.policy.Restore(store.Get(e.plan.key))
 		defer func() { store.Put(e.plan.key, e.plan.policy.State()) }()
 	}

@@ -26,7 +26,7 @@ func (e *entry) keepFor() time.Duration {
 	idle := e.registry.limits.IdleTimeout
 	keep := max(idle, e.longestGap*3/2)
 	// A policy that needs the replicas learns their rate, which takes an unbroken run of samples.
-	if e.plan != nil && (e.coldStart > watch.CallWait || e.plan.policy.NeedsReplicas()) {
+	if e.plan != nil && (e.coldStart > watch.CallWait || e.plan.policy.Measures()) {
 		keep = max(keep, warmFactor*idle)
 	}
 	return keep

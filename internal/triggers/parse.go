@@ -171,9 +171,10 @@ func (p parser) parse(ref Ref, c credentials) (*plan, error) {
 		target.AnswerAge = eachCall
 	}
 	next := &plan{target: target, policy: decider, specs: decider.Specs()}
-	if p.access.Learned != nil && decider.NeedsReplicas() {
-		next.key = learned.KeyOf(ref.Namespace, ref.Name, scaler.Type(), target.String())
-		p.access.Learned.Expect(next.key)
+	if store := p.access.Learned; store != nil {
+		if next.key = learned.KeyOf(ref.Namespace, ref.Name, scaler.Type(), target.String()); decider.Measures() {
+			store.Expect(next.key)
+		}
 	}
 	return next, nil
 }

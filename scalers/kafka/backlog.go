@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
@@ -40,6 +41,8 @@ type offsets struct {
 	// start is the log's first offset. It is read only where there can be lag,
 	// and equals high elsewhere.
 	start int64
+	// localStart is the first that is not only in remote storage, or 0 if that was not asked.
+	localStart int64
 	// high is the log's end, and end is how far of it the group may read.
 	end, high int64
 	scan      scan
@@ -75,6 +78,22 @@ func (r rules) progress(o offsets) progress {
 
 // skips reports whether a consumer that starts later would pass over new records.
 func (r rules) skips(p progress) bool { return !p.committed && !r.earliest }
+
+// lost returns how many records were deleted unread since the last sample, which may be nil.
+func (r rules) lost(row *row, last *partitionState) int64 {
+	from := row.commit
+	switch {
+	case !row.mayLag(r, row.high), strings.HasSuffix(row.topic.Name, "-repartition"): // Streams deletes those itself, right after a commit
+		return 0
+	case last != nil && last.committed && !last.lagging:
+		from = max(from, last.end)
+	case last != nil:
+		from = max(from, last.start)
+	case row.commit == noCommit, row.start == row.commit+1: // one offset after a commit is likely a transaction's marker
+		return 0
+	}
+	return max(row.start-from, 0)
+}
 
 // sum adds up rows whose progress is known.
 func (r rules) sum(rows []row) scalers.Sample {

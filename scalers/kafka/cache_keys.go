@@ -10,8 +10,12 @@ import (
 	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/internal/survey"
 	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/pagecache"
 	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit/promql"
+	"golang.org/x/net/http/httpguts"
+	"net/http"
 )
 
 // CacheConnection is the page cache's keys that belong to a cluster.
@@ -19,13 +23,45 @@ type CacheConnection struct {
 	PageCacheBytes ByteSize       `key:"pageCacheBytes,open" min:"1Mi" help:"The size of each broker's page cache, such as '24Gi' or '8G'. Turns on the model that splits lag into cached reads and disk reads."`
 	PageCacheAgent AgentAddresses `key:"pageCacheAgent" help:"Where the agents listen: a port on each broker's advertised host ('9190'), or a list by broker id ('0=kafka-0:9190,1=kafka-1:9190'). Turns on the exact split."`
 
+	PageCacheQuery    string                    `key:"pageCacheQuery" help:"A PromQL query for the bytes of each broker's page cache: one series for each, with its id in the label 'broker'. Turns on the model, and needs 'pageCachePrometheus'."`
+	Prometheus        string                    `key:"pageCachePrometheus" example:"https://broker.invalid|http://broker.invalid" help:"The URL before '/api/v1/query'. It may hold a name and a password."`
+	PrometheusHeaders map[string]scalers.Secret `key:"pageCachePrometheusHeaders" help:"Headers for it, written 'X-Scope-OrgID=a,Authorization=Bearer b'."`
+	PrometheusCA      string                    `key:"pageCachePrometheusCA" help:"A CA of Prometheus to trust beside the system's, as PEM text."`
+
 	AgentTLS  *scalers.Switch `key:"pageCacheAgentTLS" help:"'enable' uses TLS to the agents."`
 	AgentCA   string          `key:"pageCacheAgentCA" help:"A CA of the agents to trust beside the system's, as PEM text."`
 	AgentCert string          `key:"pageCacheAgentCert" help:"A client certificate for the agents, as PEM text."`
 	AgentKey  scalers.Secret  `key:"pageCacheAgentKey" help:"Its key, as PEM text."`
 }
 
-func (c *CacheConnection) cacheOn() bool { return c.PageCacheBytes > 0 || c.PageCacheAgent.given() }
+func (c *CacheConnection) cacheOn() bool {
+	return c.PageCacheBytes > 0 || c.PageCacheQuery != "" || c.PageCacheAgent.given()
+}
+
+// sizes returns where the model gets each broker's cache size.
+func (c *CacheConnection) sizes() (survey.Sizes, error) {
+	const others = "pageCachePrometheus,pageCachePrometheusHeaders,pageCachePrometheusCA"
+	sizes := survey.Sizes{Fixed: int64(c.PageCacheBytes), Query: c.PageCacheQuery, Header: http.Header{}}
+	if c.PageCacheQuery == "" && c.Prometheus == "" && len(c.PrometheusHeaders) == 0 && c.PrometheusCA == "" {
+		return sizes, nil
+	} else if c.PageCacheQuery == "" {
+		return sizes, scalers.KeyErrorf(others, "need pageCacheQuery").Also("pageCacheQuery")
+	}
+	var err error
+	if sizes.Endpoint, err = promql.Endpoint(c.Prometheus); err != nil {
+		return sizes, scalers.KeyErrorf("pageCachePrometheus", "%w", err).Also("pageCacheQuery")
+	}
+	for name, value := range c.PrometheusHeaders {
+		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value.Reveal()) {
+			return sizes, scalers.KeyErrorf("pageCachePrometheusHeaders", "has an item that is not a valid HTTP header")
+		}
+		sizes.Header.Set(name, value.Reveal())
+	}
+	if sizes.TLS, err = (scalers.TLS{Enabled: new(scalers.Switch(true)), CA: c.PrometheusCA}).Config(true); err != nil {
+		return sizes, scalers.KeyErrorf("pageCachePrometheusCA", "%w", err)
+	}
+	return sizes, nil
+}
 
 func (c *CacheConnection) agentTLS() scalers.TLS {
 	return scalers.TLS{Enabled: c.AgentTLS, CA: c.AgentCA, Cert: c.AgentCert, Key: c.AgentKey}
@@ -34,6 +70,11 @@ func (c *CacheConnection) agentTLS() scalers.TLS {
 const agentCertificateKeys = "pageCacheAgentCA,pageCacheAgentCert,pageCacheAgentKey"
 
 func (c *CacheConnection) checkCache() error {
+	_, err := c.sizes()
+	return errors.Join(err, c.checkAgents())
+}
+
+func (c *CacheConnection) checkAgents() error {
 	keys := c.agentTLS()
 	switch {
 	case keys == scalers.TLS{}:
@@ -56,19 +97,18 @@ type CacheConfig struct {
 	MaxCatchUpBytesPerSecond ByteSize      `key:"maxCatchUpBytesPerSecond" min:"1Ki" help:"The budget for all groups' disk reads on one broker, such as '100Mi'."`
 }
 
-// applyCache checks the keys, and sets them on the source and the trigger.
-func (c CacheConfig) applyCache(conn Connection, s *source, trigger *scalers.Trigger) error {
+// applyCache checks the keys, and sets them on the source.
+func (c CacheConfig) applyCache(conn Connection, s *source) error {
 	switch {
 	case !conn.cacheOn() && c == CacheConfig{EvictionMargin: 2 * time.Minute, DiskLagWeight: 2}:
 		return nil
 	case !conn.cacheOn():
-		return scalers.KeyErrorf("evictionMargin,diskLagWeight,maxCatchUpBytesPerSecond", "need pageCacheBytes or pageCacheAgent").
-			Also("pageCacheBytes,pageCacheAgent")
+		return scalers.KeyErrorf("evictionMargin,diskLagWeight,maxCatchUpBytesPerSecond", "need pageCacheBytes, pageCacheQuery or pageCacheAgent").
+			Also("pageCacheBytes,pageCacheQuery,pageCacheAgent")
 	case c.EvictionMargin > 0 && c.EvictionMargin < time.Second:
 		return scalers.KeyErrorf("evictionMargin", "is %v, but must be 0 or at least 1s; a bare number is milliseconds", c.EvictionMargin)
 	}
 	s.cache = &pagecache.Rules{EvictionMargin: c.EvictionMargin, DiskLagWeight: c.DiskLagWeight, MaxCatchUpBytesPerSecond: float64(c.MaxCatchUpBytesPerSecond)}
-	trigger.RateLimits = true
 	return nil
 }
 

@@ -7,6 +7,9 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
 	"testing"
 	"time"
 
@@ -45,16 +48,11 @@ func TestCacheKeys(t *testing.T) {
 		parsed, err := parseCacheKeys("pageCacheBytes", text)
 		require.NoError(t, err, text)
 		assert.Equal(t, want, parsed.Connection.(kafka.Connection).PageCacheBytes, text)
-		assert.True(t, parsed.RateLimits)
 	}
 
 	parsed, err := parseCacheKeys("pageCacheAgent", "0 = a:1, 2=[::1]:2,", "evictionMargin", "0", "maxCatchUpBytesPerSecond", "100Mi")
 	require.NoError(t, err)
 	assert.Equal(t, map[int32]string{0: "a:1", 2: "[::1]:2"}, parsed.Connection.(kafka.Connection).PageCacheAgent.ByBroker)
-
-	parsed, err = parseCacheKeys()
-	require.NoError(t, err)
-	assert.False(t, parsed.RateLimits)
 
 	for _, c := range [][]string{
 		{"at least 1Mi", "pageCacheBytes", "24"},
@@ -64,9 +62,13 @@ func TestCacheKeys(t *testing.T) {
 		{"must be a port", "pageCacheAgent", "agent:9190"},
 		{"must be a port", "pageCacheAgent", "70000"},
 		{"names broker 1 twice", "pageCacheAgent", "1=a:1,1=b:1"},
-		{"need pageCacheBytes or pageCacheAgent", "maxCatchUpBytesPerSecond", "1Mi"},
+		{"need pageCacheBytes, pageCacheQuery or pageCacheAgent", "maxCatchUpBytesPerSecond", "1Mi"},
 		{"milliseconds", "pageCacheBytes", "1Gi", "evictionMargin", "120"},
 		{"at least 1", "pageCacheBytes", "1Gi", "diskLagWeight", "0.5"},
+		{"pageCachePrometheus: must be an http", "pageCacheQuery", "up"},
+		{"need pageCacheQuery", "pageCachePrometheus", "http://prometheus:9090"},
+		{"not a valid HTTP header", "pageCacheQuery", "up", "pageCachePrometheus", "http://prometheus:9090", "pageCachePrometheusHeaders", "a b=c"},
+		{"pageCachePrometheusCA", "pageCacheQuery", "up", "pageCachePrometheus", "https://prometheus:9090", "pageCachePrometheusCA", "/ca.pem"},
 		{"need pageCacheAgent", "pageCacheAgentTLS", "enable"},
 		{"set it to enable", "pageCacheAgent", "9190", "pageCacheAgentCA", "text"},
 		{"no PEM certificate", "pageCacheAgent", "9190", "pageCacheAgentTLS", "enable", "pageCacheAgentCA", "/ca.pem"},
@@ -125,7 +127,42 @@ func TestCacheModel(t *testing.T) {
 	assert.Equal(t, 100+kafkatest.Split(a.Sample).DiskLag, a.Value)
 	assert.InEpsilon(t, 68<<15, kafkatest.Split(a.Sample).DiskBytes, 0.05)
 	assert.Greater(t, a.Sample.OldestAge.Value, time.Minute)
-	assert.Nil(t, f.Probe().Next().Sample.Findings)
+	assert.Zero(t, kafkatest.Split(f.Probe().Next().Sample))
+}
+
+func TestCacheSizeFromPrometheus(t *testing.T) {
+	t.Parallel()
+	_, f := cacheFixture(t)
+	series := func(labels string, age time.Duration, value string) string {
+		return fmt.Sprintf(`{"metric":{%s},"value":[%d,%q]}`, labels, time.Now().Add(-age).Unix(), value)
+	}
+	for result, degraded := range map[string]string{
+		series(`"broker":"0"`, 0, "2097152") + "," + series(`"broker":"1"`, 0, "1e12"): "",
+		series(`"job":"node"`, 0, "2097152"):                                           "",
+		"":                                                                             `0 series with broker="0"`,
+		series(`"broker":"1"`, 0, "2097152"):                                           `0 series with broker="0"`,
+		series(`"broker":"0"`, 0, "1e7") + "," + series(`"broker":"0"`, 0, "1e7"): `2 series with broker="0"`,
+		series("", time.Hour, "2097152"):                                          "s old",
+		series("", 0, "NaN"):                                                      "no cache's size",
+		series("", 0, "24"):                                                       "no cache's size",
+	} {
+		prometheus := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			user, _, _ := r.BasicAuth()
+			assert.Equal(t, []string{"/api/v1/query", "a + b & c", "team", "ann"}, []string{r.URL.Path, r.FormValue("query"), r.Header.Get("X-Scope-OrgID"), user})
+			fmt.Fprintf(w, `{"status":"success","data":{"resultType":"vector","result":[%s]}}`, result)
+		}))
+		t.Cleanup(prometheus.Close)
+		keys := []string{
+			"pageCacheQuery", "a + b & c", "pageCachePrometheusHeaders", "X-Scope-OrgID=team",
+			"pageCachePrometheus", strings.Replace(prometheus.URL, "//", "//ann:s3cret@", 1),
+		}
+		if degraded == "" {
+			awaitSplit(f.Probe(keys...), pagecache.FromModel, 36, "")
+		} else {
+			awaitSplit(f.Probe(keys...), pagecache.Unknown, 0, degraded)
+			awaitSplit(f.Probe(append(keys, "pageCacheBytes", "1Mi")...), pagecache.FromModel, 68, degraded)
+		}
+	}
 }
 
 func TestCacheModelWithoutPermission(t *testing.T) {

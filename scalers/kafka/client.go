@@ -10,6 +10,7 @@ import (
 	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/internal/cluster"
 	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/internal/longpoll"
 	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/internal/survey"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/tiers"
 )
 
 const (
@@ -23,7 +24,8 @@ type client struct {
 	cluster *cluster.Cluster
 	poller  *longpoll.Poller
 	// surveyor is nil unless the connection asks for the page cache.
-	surveyor *survey.Surveyor
+	surveyor      *survey.Surveyor
+	remoteReaders tiers.RemoteReaders
 }
 
 // Read implements scalers.Client.

@@ -44,13 +44,14 @@ type Config struct {
 	FullMetadata bool   `key:"fullMetadata" default:"true" help:"Changes nothing: only the topics in use are loaded."`
 	Version      string `key:"version" help:"Changes nothing: versions are agreed with each broker."`
 
+	RemoteConfig
 	CacheConfig
 }
 
 // Trigger implements scalers.Config.
 func (c Config) Trigger(conn Connection) (scalers.Trigger, error) {
 	s := &source{
-		group: c.ConsumerGroup, selection: c.selection(), only: c.PartitionLimitation,
+		group: c.ConsumerGroup, selection: c.selection(), only: c.PartitionLimitation, remote: c.RemoteConfig,
 		rules: rules{
 			earliest:      c.OffsetResetPolicy == "earliest",
 			mayMiss:       c.ScaleToZeroOnInvalidOffset,
@@ -69,7 +70,7 @@ func (c Config) Trigger(conn Connection) (scalers.Trigger, error) {
 		Rates:    true,
 		IdlePoll: idlePoll,
 	}
-	err := errors.Join(c.check(), c.applyCache(conn, s, &trigger))
+	err := errors.Join(c.check(), c.applyCache(conn, s))
 	return trigger, err
 }
 

@@ -70,6 +70,10 @@ func (c Connection) ConnectWith(ctx context.Context, log *slog.Logger, tokens To
 	if err != nil {
 		return nil, err
 	}
+	sizes, err := c.sizes()
+	if err != nil {
+		return nil, err
+	}
 	brokers := cluster.New(c.BootstrapServers, config, c.SASL, tokens, log)
 	if _, err := brokers.Load(ctx, []string{}); err != nil {
 		brokers.Close()
@@ -81,7 +85,7 @@ func (c Connection) ConnectWith(ctx context.Context, log *slog.Logger, tokens To
 		if c.PageCacheAgent.given() {
 			agents.Address = c.PageCacheAgent.of
 		}
-		cl.surveyor = survey.New(brokers, int64(c.PageCacheBytes), agents)
+		cl.surveyor = survey.New(brokers, sizes, agents)
 	}
 	return cl, nil
 }

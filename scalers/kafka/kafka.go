@@ -9,8 +9,11 @@
 package kafka
 
 import (
+	"slices"
+
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/pagecache"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/tiers"
 )
 
 const (
@@ -25,9 +28,10 @@ func Scalers() []scalers.Scaler {
 	// The built-in apache-kafka always verifies its brokers.
 	apache := migration
 	apache.ReadsUnsafeSsl = false
+	details := slices.Concat(pagecache.Details, tiers.Details)
 	return []scalers.Scaler{
-		scalers.New[Connection, Config](Type).WithMigration(migration).WithDetails(pagecache.Details...),
-		scalers.New[Connection, Config](ApacheType).WithMigration(apache).WithDetails(pagecache.Details...),
+		scalers.New[Connection, Config](Type).WithMigration(migration).WithDetails(details...),
+		scalers.New[Connection, Config](ApacheType).WithMigration(apache).WithDetails(details...),
 	}
 }
 

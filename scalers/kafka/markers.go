@@ -27,6 +27,8 @@ type scan struct {
 	from, to int64
 	// skipped is how many of them are markers, aborted records or gaps.
 	skipped int64
+	// leading is how many of those come before the first work.
+	leading int64
 	// since is when lag was first seen at from, in Unix seconds.
 	since uint32
 	// pause follows a fetch that got nowhere, and ends at retryAt, in Unix seconds.
@@ -70,12 +72,10 @@ func (r *round) scanRecords(b *cluster.Broker, jobs []scanJob) {
 	}
 	ctx, cancel := context.WithTimeout(r.ctx, scanTimeout)
 	defer cancel()
-	select {
-	case b.Scanning <- struct{}{}:
-		defer func() { <-b.Scanning }()
-	case <-ctx.Done():
+	if b.Scanning.Acquire(ctx, 1) != nil {
 		return
 	}
+	defer b.Scanning.Release(1)
 	// foundWork has the reads whose scans have got anywhere.
 	foundWork := map[*groupRead]bool{}
 	for pass := 0; pass < scanPasses && len(jobs) > 0 && ctx.Err() == nil; pass++ {
@@ -161,6 +161,11 @@ func (s *scan) extend(reply cluster.Fetched, end int64) (got yield) {
 			work = 0
 		}
 		if batch.Next > s.to {
+			if s.leading == s.to-s.from && work == 0 {
+				s.leading = batch.Next - s.from
+			} else if s.leading == s.to-s.from {
+				s.leading = max(batch.First, s.to) - s.from
+			}
 			s.skipped, s.to = s.skipped+batch.Next-s.to-work, batch.Next
 		}
 	}

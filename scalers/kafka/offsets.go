@@ -110,6 +110,9 @@ func (r *round) readOffsets(part *brokerBatch) {
 			if row.start = answers.offset(answers.starts, row); g.source.readCommitted {
 				row.end = min(answers.offset(answers.stable, row), row.high)
 			}
+			if local := answers.local[row.key()]; local.Err == nil {
+				row.localStart = min(max(local.Offset, 0), row.high)
+			}
 		}
 		if row.err == nil && row.prepareScan(g.rules, g.scans, r.began) {
 			doubtful = append(doubtful, scanJob{g, row})
@@ -118,18 +121,21 @@ func (r *round) readOffsets(part *brokerBatch) {
 	r.scanRecords(part.broker, doubtful)
 }
 
-// logQueries is the partitions whose logs' ends, starts and last stable offsets are wanted of a leader.
-type logQueries struct{ ends, starts, stable []cluster.Key }
+// logQueries is the partitions whose logs' ends, starts, last stable offsets and local starts are wanted of a leader.
+type logQueries struct{ ends, starts, stable, local []cluster.Key }
 
 // logAnswers is what the leader said to them.
 type logAnswers struct {
-	ends, starts, stable map[cluster.Key]cluster.Listed
-	err                  error
+	ends, starts, stable, local map[cluster.Key]cluster.Listed
+	err                         error
 }
 
 func (q *logQueries) addLagging(g *groupRead, row *row) {
 	if q.starts = append(q.starts, row.key()); g.source.readCommitted {
 		q.stable = append(q.stable, row.key())
+	}
+	if r := row.topic.Retention.Load(); r == nil || r.Tiered || r.Err != nil {
+		q.local = append(q.local, row.key())
 	}
 }
 
@@ -137,8 +143,9 @@ func (q *logQueries) ask(ctx context.Context, b *cluster.Broker) logAnswers {
 	found, err := b.ListOffsets(ctx,
 		cluster.OffsetQuery{Partitions: q.ends, At: cluster.Newest},
 		cluster.OffsetQuery{Partitions: q.starts, At: cluster.Oldest},
-		cluster.OffsetQuery{Partitions: q.stable, At: cluster.Newest, ReadCommitted: true})
-	return logAnswers{found[0], found[1], found[2], err}
+		cluster.OffsetQuery{Partitions: q.stable, At: cluster.Newest, ReadCommitted: true},
+		cluster.OffsetQuery{Partitions: q.local, At: cluster.OldestLocal})
+	return logAnswers{found[0], found[1], found[2], found[3], err}
 }
 
 // offset returns the row's, from one of the answers, or gives the row an error.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/internal/cluster"
-	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/pagecache"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/tiers"
 )
 
 // retryWaits are the pauses before each new try of a source whose leader or
@@ -36,6 +36,10 @@ type groupRead struct {
 	topics []*cluster.Topic
 	rows   []row
 	sample scalers.Sample
+	// logs has one for each row, unless none has lag. newLag says that none had a moment ago.
+	logs   []tiers.Log
+	newLag bool
+	lost   int64
 
 	err error
 	// moved says that err may pass once the leader or coordinator is looked up again.
@@ -49,7 +53,7 @@ type groupRead struct {
 // A round reads some of a batch. Its reads go through the steps together, and
 // part only where some would hold up the others:
 //
-//	locate → askCoordinators → findTopics → askLeaders → finish
+//	locate → askCoordinators → findTopics → askLeaders → finish → lookUp → addTiers
 //
 // Commits are read before offsets, so that a commit past the end is never a race.
 type round struct {
@@ -256,43 +260,21 @@ func (r *round) finish(reads []*groupRead) {
 			}
 		}
 	}
-	var withCache []*groupRead
+	var ready, wanting []*groupRead
 	for _, g := range r.retryOrFail(reads) {
-		var reshaped bool
-		g.sample, reshaped = g.source.observe(g.rows, g.members, r.began, time.Now())
-		g.sample.Notes = g.notes
-		if reshaped {
+		if g.source.observe(g, r.began, time.Now()) {
 			for _, t := range g.topics {
 				r.cluster.Invalidate(t.Name)
 			}
 		}
+		g.sample.Notes = g.notes
 		r.poller.Rearm(&g.source.waiter)
-		if g.source.cache != nil {
-			withCache = append(withCache, g)
+		if r.wantsLookups(g) {
+			wanting = append(wanting, g)
 		} else {
-			r.settle(g, g.sample, nil)
+			ready = append(ready, g)
 		}
 	}
-	if len(withCache) > 0 {
-		r.surveyor.Await(r.ctx)
-	}
-	for _, g := range withCache {
-		r.splitLag(g)
-		r.settle(g, g.sample, nil)
-	}
-}
-
-// splitLag adds to the sample what the last survey of the brokers' caches says of it.
-func (r *round) splitLag(g *groupRead) {
-	positions := make([]pagecache.Position, len(g.rows))
-	for i := range g.rows {
-		row := &g.rows[i]
-		positions[i] = pagecache.Position{Partition: pagecache.Partition{Topic: row.topic.Name, ID: row.ID}, Leader: row.LeaderID, Next: row.position, End: row.end}
-		if !row.stuck {
-			positions[i].Lag = float64(row.lag)
-		}
-	}
-	if rules := g.source.cache; len(positions) > 0 {
-		rules.Apply(r.surveyor.Assess(g.source.group, positions, rules.EvictionMargin), &g.sample)
-	}
+	r.spawn(wanting, r.lookUp)
+	r.addTiers(ready)
 }

@@ -29,7 +29,7 @@ func drain(lag, step, batch int64, interval time.Duration, steps int) (scanned i
 			h.source.chargeScan(allowance, yield{records: batch, work: true})
 			scanned += batch
 		}
-		h.source.observe(rows, group, now, now)
+		h.source.observe(&groupRead{rows: rows, members: group}, now, now)
 	}
 	return scanned
 }

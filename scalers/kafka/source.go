@@ -11,6 +11,7 @@ import (
 	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/internal/cluster"
 	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/internal/longpoll"
 	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/pagecache"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/tiers"
 )
 
 // vacancy is how long a group may be without consumers, as in a crash loop,
@@ -29,7 +30,9 @@ type source struct {
 	only Ranges
 	rules
 	// cache is nil unless the lag is split by the page cache.
-	cache *pagecache.Rules
+	cache  *pagecache.Rules
+	remote RemoteConfig
+	past   tiers.History
 
 	mu          sync.Mutex
 	coordinator string
@@ -43,7 +46,10 @@ type source struct {
 	// interrupted says that a read has failed since.
 	interrupted       bool
 	arrived, finished int64
-	scans             scanBudget
+	// lost is the records that were deleted unread.
+	lost    int64
+	lookups lookupState
+	scans   scanBudget
 	// uses is the group's topics, for a source that names none. lagLostAt is when a
 	// broker first denied all knowledge of one that had lag in the last sample.
 	uses      map[string]topicUse
@@ -59,8 +65,8 @@ type partitionState struct {
 	committed bool
 	lagging   bool
 	// ignored says that new records there would not be work.
-	ignored           bool
-	commit, end, high int64
+	ignored                  bool
+	commit, start, end, high int64
 	// stood is how long the commit has had lag and consumers without moving.
 	stood time.Duration
 	scan  scan
@@ -96,13 +102,14 @@ func (s *source) String() string {
 	return name
 }
 
-// observe completes the rows of a read, and makes them the sample and the states
-// for the next. reshaped says that a log or its commits went back, as they do
+// observe completes the rows of a read, and makes them its sample and logs, and the states
+// for the next. It reports whether a log or its commits went back, as they do
 // when a topic is made again.
 //
 // The totals grow by each partition's own advance, so a partition or a commit
 // that appears, vanishes or goes back does not move them.
-func (s *source) observe(rows []row, group cluster.Members, began, now time.Time) (sample scalers.Sample, reshaped bool) {
+func (s *source) observe(g *groupRead, began, now time.Time) (reshaped bool) {
+	rows, group, sample := g.rows, g.members, &g.sample
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	overlapped, rules := began.Before(s.observedAt), s.of(group)
@@ -118,14 +125,15 @@ func (s *source) observe(rows []row, group cluster.Members, began, now time.Time
 		}
 		row.progress = rules.progress(row.offsets)
 		*k = partitionState{
-			topic: row.topic, id: row.ID, commit: row.commit, end: row.end, high: row.high, scan: row.scan,
+			topic: row.topic, id: row.ID, commit: row.commit, start: row.start, end: row.end, high: row.high, scan: row.scan,
 			committed: row.committed, lagging: row.lag > 0, ignored: rules.skips(row.progress) && s.mayMiss && group.Count.Value == 0,
 		}
-		if last == nil {
+		if s.lost += rules.lost(row, last); last == nil {
+			row.last = nil
 			continue
 		}
 		if overlapped { // the other read may have seen further, and its advance is counted
-			k.commit, k.end, k.high = max(k.commit, last.commit), max(k.end, last.end), max(k.high, last.high)
+			k.commit, k.start, k.end, k.high = max(k.commit, last.commit), max(k.start, last.start), max(k.end, last.end), max(k.high, last.high)
 		}
 		if !k.ignored {
 			s.arrived += max(k.end-last.end, 0)
@@ -138,6 +146,8 @@ func (s *source) observe(rows []row, group cluster.Members, began, now time.Time
 		}
 		row.stuck = s.stuckAfter > 0 && k.stood >= s.stuckAfter
 	}
+	g.logs, g.lost, g.newLag = logsOf(rows), s.lost, !s.states.lagging() && now.Sub(s.observedAt) < wakeGap
+	s.past.Observe(g.logs, s.observedAt, now)
 	if anyCommitMoved(rows) || !s.states.lagging() {
 		s.scans.waitingSince = now
 	}
@@ -146,7 +156,7 @@ func (s *source) observe(rows []row, group cluster.Members, began, now time.Time
 	}
 	s.observedAt, s.interrupted, s.lagLostAt = now, false, time.Time{}
 
-	sample = rules.sum(rows)
+	*sample = rules.sum(rows)
 	sample.Arrived, sample.Consumers, sample.Rebalancing, sample.CountsReplicas = scalers.Known(float64(s.arrived)), group.Count, group.Rebalancing, group.Streams
 	if len(rows) == 0 && !s.given() {
 		sample.KeepAwake = "the trigger names no topic, and the group's topics are not known until it has a member or a commit"
@@ -154,10 +164,10 @@ func (s *source) observe(rows []row, group cluster.Members, began, now time.Time
 	// A share group's start offset trails its work, so what it finishes is left to follow from its lag.
 	if !group.Shared() {
 		sample.Finished = scalers.Known(float64(s.finished))
-		assign(&sample, rows, group)
-		rules.limit(&sample, rows, group)
+		assign(sample, rows, group)
+		rules.limit(sample, rows, group)
 	}
-	return sample, reshaped
+	return reshaped
 }
 
 // assign gives each of the sample's partitions its owner.

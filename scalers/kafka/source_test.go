@@ -27,8 +27,9 @@ func newHistory(r rules) *history {
 func (h *history) read(after, took time.Duration, commit, end int64, consumers int) scalers.Sample {
 	h.now = h.now.Add(after)
 	rows := []row{{topic: h.topic, Partition: &h.topic.Partitions[0], offsets: offsets{commit: commit, end: end, high: end}}}
-	sample, _ := h.source.observe(rows, cluster.Members{Count: scalers.Known(consumers)}, h.now.Add(-took), h.now)
-	return sample
+	g := &groupRead{rows: rows, members: cluster.Members{Count: scalers.Known(consumers)}}
+	h.source.observe(g, h.now.Add(-took), h.now)
+	return g.sample
 }
 
 func TestPersistentLagCountsOnlyTimeWithConsumers(t *testing.T) {

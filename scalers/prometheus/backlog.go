@@ -1,34 +1,16 @@
 package prometheus
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
-	"strconv"
 	"strings"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit/promql"
 )
 
-// A reply is the body of an answer to an instant query.
-type reply struct {
-	Status   string   `json:"status"`
-	Error    string   `json:"error"`
-	Warnings []string `json:"warnings"`
-	Infos    []string `json:"infos"`
-	// Partial is how VictoriaMetrics says that some of its storage did not answer.
-	Partial bool `json:"isPartial"`
-	Data    struct {
-		Type   string          `json:"resultType"`
-		Result json.RawMessage `json:"result"`
-	} `json:"data"`
-}
-
-var (
-	errNoSeries  = errors.New("the query returned no series")
-	errMalformed = errors.New("the reply holds a malformed sample")
-)
+var errNoSeries = errors.New("the query returned no series")
 
 // A tolerance is what a trigger accepts in place of an error.
 type tolerance struct {
@@ -38,18 +20,19 @@ type tolerance struct {
 	warnings bool
 }
 
-// sample reads the reply as a backlog.
-func (r reply) sample(accept tolerance) (scalers.Sample, error) {
-	if r.Status != "success" {
-		return scalers.Sample{}, fmt.Errorf("the query failed with the status %.20q: %.300q", r.Status, r.Error)
+// sampleOf reads a reply as a backlog.
+func sampleOf(r promql.Reply, accept tolerance) (scalers.Sample, error) {
+	var notes []string
+	infos, warning := r.Remarks()
+	if len(infos) > 0 {
+		notes = []string{fmt.Sprintf("The server remarks: %.300q.", strings.Join(infos, "; "))}
 	}
-	notes, warning := r.remarks()
 	if warning != nil && !accept.warnings {
 		return scalers.Sample{}, fmt.Errorf("%w; to scale on it all the same, set ignoreWarnings to true", warning)
 	} else if warning != nil {
 		notes = append(notes, fmt.Sprintf("Accepted by ignoreWarnings: %v.", warning))
 	}
-	value, err := r.value()
+	value, err := onlyValue(r)
 	null := errors.Is(err, errNoSeries)
 	if math.IsNaN(value) || math.IsInf(value, -1) {
 		null, err = true, fmt.Errorf("the query returned %v", value)
@@ -69,60 +52,16 @@ func (r reply) sample(accept tolerance) (scalers.Sample, error) {
 	return scalers.Sample{Waiting: value, Notes: notes}, nil
 }
 
-// remarks returns the server's harmless remarks, and an error if the result may be incomplete.
-func (r reply) remarks() (notes []string, warning error) {
-	if r.Partial {
-		warning = errors.New("the server says that the result is partial")
+// onlyValue returns the number in a scalar, or in a vector of one series.
+func onlyValue(r promql.Reply) (float64, error) {
+	switch series, err := r.Series(); {
+	case err != nil:
+		return 0, err
+	case len(series) == 0:
+		return 0, errNoSeries
+	case len(series) > 1:
+		return 0, fmt.Errorf("the query returned %d series, but must return one; combine them with sum or max", len(series))
+	default:
+		return series[0].Value, nil
 	}
-	infos := r.Infos
-	for _, text := range r.Warnings {
-		// Some versions send their advice on style among the warnings.
-		if strings.HasPrefix(text, "PromQL info:") {
-			infos = append(infos, text)
-		} else if warning == nil {
-			warning = fmt.Errorf("the result may be incomplete, as the server warns: %.300q", text)
-		}
-	}
-	if len(infos) > 0 {
-		notes = []string{fmt.Sprintf("The server remarks: %.300q.", strings.Join(infos, "; "))}
-	}
-	return notes, warning
-}
-
-// value returns the number in a scalar, or in a vector of one series.
-func (r reply) value() (float64, error) {
-	switch r.Data.Type {
-	case "scalar":
-		return pointValue(r.Data.Result)
-	case "vector":
-		var series []struct{ Value, Histogram json.RawMessage }
-		switch err := json.Unmarshal(r.Data.Result, &series); {
-		case err != nil:
-			return 0, errMalformed
-		case len(series) == 0:
-			return 0, errNoSeries
-		case len(series) > 1:
-			return 0, fmt.Errorf("the query returned %d series, but must return one; combine them with sum or max", len(series))
-		case series[0].Histogram != nil:
-			return 0, errors.New("the query returned a histogram; take a number from it, as with histogram_quantile")
-		}
-		return pointValue(series[0].Value)
-	case "matrix":
-		return 0, errors.New("the query returned a range; reduce it to one value, as with avg_over_time")
-	}
-	return 0, fmt.Errorf("the query returned the type %.20q, but must return a number", r.Data.Type)
-}
-
-// pointValue reads a point, which is written [time, "value"].
-func pointValue(raw json.RawMessage) (float64, error) {
-	var point []any
-	if json.Unmarshal(raw, &point) != nil || len(point) != 2 {
-		return 0, errMalformed
-	}
-	text, _ := point[1].(string)
-	value, err := strconv.ParseFloat(text, 64)
-	if err != nil {
-		return 0, errMalformed
-	}
-	return value, nil
 }

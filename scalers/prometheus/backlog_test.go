@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit/promql"
 )
 
 func with(field, body string) string { return strings.Replace(body, "{", "{"+field+",", 1) }
@@ -43,10 +45,10 @@ func TestReplies(t *testing.T) {
 		{body: with(`"warnings":["store unreachable"]`, success("vector", `[]`)), failure: "store unreachable"},
 		{body: with(`"isPartial":true`, vector(`"3"`)), failure: "partial"},
 	} {
-		var r reply
+		var r promql.Reply
 		require.NoError(t, json.Unmarshal([]byte(c.body), &r))
 		for _, ignoreNull := range []bool{false, true} {
-			sample, err := r.sample(tolerance{null: ignoreNull})
+			sample, err := sampleOf(r, tolerance{null: ignoreNull})
 			if c.failure == "" || (c.null && ignoreNull) {
 				require.NoError(t, err, c.body)
 				assert.InDelta(t, c.value, sample.Backlog(), 0, c.body)
@@ -59,15 +61,15 @@ func TestReplies(t *testing.T) {
 
 func TestIgnoreWarningsKeepsTheWarningAsANote(t *testing.T) {
 	for field, note := range map[string]string{`"warnings":["store unreachable"]`: "store unreachable", `"isPartial":true`: "partial"} {
-		var full, empty reply
+		var full, empty promql.Reply
 		require.NoError(t, json.Unmarshal([]byte(with(field, vector(`"3"`))), &full))
-		sample, err := full.sample(tolerance{warnings: true})
+		sample, err := sampleOf(full, tolerance{warnings: true})
 		require.NoError(t, err)
 		assert.InDelta(t, 3, sample.Waiting, 0)
 		assert.Contains(t, strings.Join(sample.Notes, " "), note)
 
 		require.NoError(t, json.Unmarshal([]byte(with(field, success("vector", "[]"))), &empty))
-		_, err = empty.sample(tolerance{warnings: true})
+		_, err = sampleOf(empty, tolerance{warnings: true})
 		require.ErrorContains(t, err, "no series")
 	}
 }
@@ -76,11 +78,11 @@ func FuzzReply(f *testing.F) {
 	f.Add(vector(`"2.5"`))
 	f.Add(success("scalar", `[1,"NaN"]`))
 	f.Fuzz(func(t *testing.T, body string) {
-		var r reply
+		var r promql.Reply
 		if json.Unmarshal([]byte(body), &r) != nil {
 			return
 		}
-		sample, _ := r.sample(tolerance{null: true, warnings: true})
+		sample, _ := sampleOf(r, tolerance{null: true, warnings: true})
 		assert.True(t, sample.Waiting >= 0 && !math.IsInf(sample.Waiting, 0))
 	})
 }

@@ -3,10 +3,8 @@ package prometheus
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"maps"
 	"net/http"
@@ -17,11 +15,8 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit/promql"
 )
-
-// mostReplyBytes is far above any reply of one series, and bounds what a query
-// that selects a whole database can cost us.
-const mostReplyBytes = 1 << 20
 
 // slowQuery is the time from which a query that gave no answer counts as stuck.
 const slowQuery = time.Second
@@ -103,32 +98,16 @@ func (c *client) query(ctx context.Context, s *source) (scalers.Sample, error) {
 	if err != nil {
 		return scalers.Sample{}, err
 	}
-	response, err := c.http.Do(request)
-	if failed, ok := errors.AsType[*url.Error](err); ok {
-		// The whole URL is long, and may hold an API key.
-		return scalers.Sample{}, fmt.Errorf("asking %s: %w", c.endpoint.Host, failed.Err)
-	} else if err != nil {
-		return scalers.Sample{}, err
-	}
-	defer response.Body.Close()
-
-	var decoded reply
-	body := &io.LimitedReader{R: response.Body, N: mostReplyBytes + 1}
-	err = scalers.DecodeJSON(body, &decoded)
-	_, _ = io.Copy(io.Discard, body) // a socket is used again only if its reply was read to the end
-	_, notJSON := errors.AsType[*json.SyntaxError](err)
-	_, otherJSON := errors.AsType[*json.UnmarshalTypeError](err)
-	switch {
-	case response.StatusCode != http.StatusOK:
-		return scalers.Sample{}, scalers.StatusError(response, decoded.Error)
-	case body.N == 0:
-		return scalers.Sample{}, fmt.Errorf("the reply is over the limit of %d MiB; the query must return one series", mostReplyBytes>>20)
-	case notJSON, otherJSON, errors.Is(err, io.EOF):
-		return scalers.Sample{}, errors.New("the reply is not from Prometheus's query API; check serverAddress")
+	switch reply, err := promql.Do(c.http, request); {
+	case errors.Is(err, promql.ErrTooLarge):
+		return scalers.Sample{}, fmt.Errorf("%w; the query must return one series", err)
+	case errors.Is(err, promql.ErrNotTheAPI):
+		return scalers.Sample{}, fmt.Errorf("%w; check serverAddress", err)
 	case err != nil:
 		return scalers.Sample{}, err
+	default:
+		return sampleOf(reply, s.tolerance)
 	}
-	return decoded.sample(s.tolerance)
 }
 
 // request names no time, so that the query runs at the server's own clock.

@@ -17,6 +17,7 @@ import (
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 	"github.com/backlog-scaler/backlog-scaler/scalers/kit/gcpauth/gcpauthtest"
 	"github.com/backlog-scaler/backlog-scaler/scalers/kit/oauth/oauthtest"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit/promql"
 )
 
 // ask sends one query to a handler. The keys are a named connection's, so they may be an admin's.
@@ -106,7 +107,7 @@ func TestFailedReplies(t *testing.T) {
 	assert.ErrorContains(t, replying(400, `{"status":"error","error":"parse error"}`), "parse error")
 	assert.ErrorContains(t, replying(503, vector(`"1"`)), "HTTP 503")
 	assert.ErrorContains(t, replying(200, "<html>"), "check serverAddress")
-	assert.ErrorContains(t, replying(200, vector(`"1"`)+strings.Repeat(" ", mostReplyBytes)), "over the limit")
+	assert.ErrorContains(t, replying(200, vector(`"1"`)+strings.Repeat(" ", promql.MaxReplyBytes)), "over the limit")
 	assert.NotContains(t, replying(0, "").Error(), "hunter2")
 	var throttled *scalers.ThrottledError
 	require.ErrorAs(t, replying(429, ""), &throttled)

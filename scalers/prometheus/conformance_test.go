@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers/internal/offline"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit/promql"
 	"github.com/backlog-scaler/backlog-scaler/scalers/scalertest"
 )
 
@@ -36,7 +37,7 @@ func TestConformance(t *testing.T) {
 		} else if strings.HasPrefix(r.FormValue("query"), "slow") {
 			<-r.Context().Done()
 		} else if r.FormValue("query") == "flood" {
-			fmt.Fprint(w, success("vector", "["+strings.Repeat("{},", mostReplyBytes/4)+"{}]"))
+			fmt.Fprint(w, success("vector", "["+strings.Repeat("{},", promql.MaxReplyBytes/4)+"{}]"))
 		} else {
 			fmt.Fprint(w, success("vector", "[]"))
 		}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 	"github.com/backlog-scaler/backlog-scaler/scalers/kit/oauth"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit/promql"
 )
 
 type connection struct {
@@ -53,14 +54,13 @@ func (c connection) Validate() error {
 
 // endpoint returns the URL of instant queries.
 func (c connection) endpoint() (*url.URL, error) {
-	base, err := url.Parse(c.Address)
-	if err != nil || base.Host == "" || (base.Scheme != "http" && base.Scheme != "https") {
-		return nil, scalers.KeyErrorf("serverAddress", "must be an http or https URL, such as http://prometheus:9090")
+	endpoint, err := promql.Endpoint(c.Address)
+	if errors.Is(err, promql.ErrParameters) {
+		return nil, scalers.KeyErrorf("serverAddress", "%w; put parameters in queryParameters", err)
+	} else if err != nil {
+		return nil, scalers.KeyErrorf("serverAddress", "%w", err)
 	}
-	if base.RawQuery != "" || base.Fragment != "" {
-		return nil, scalers.KeyErrorf("serverAddress", "may not hold ? or #; put parameters in queryParameters")
-	}
-	return base.JoinPath("/api/v1/query"), nil
+	return endpoint, nil
 }
 
 // checkModes compares authModes with the login keys. Without it, the keys decide.

@@ -23,3 +23,13 @@ func Split(sample scalers.Sample) (s pagecache.Split) {
 	}
 	return s
 }
+
+// Finding returns the number that a sample gives under a field's name.
+func Finding(sample scalers.Sample, field string) (number scalers.Optional[float64]) {
+	for _, f := range sample.Findings {
+		if f.Detail.Field == field {
+			return scalers.Known(f.Number)
+		}
+	}
+	return number
+}

@@ -3,6 +3,7 @@ package kafkatest
 import (
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -16,24 +17,29 @@ import (
 
 // stories are the cases in which something changes between reads.
 var stories = map[string]func(*testing.T, Cluster){
-	"a list of topics":                                topicList,
-	"a pattern sees new topics":                       topicPattern,
-	"the cap follows the assignor":                    capFollowsTheAssignor,
-	"a missing topic is an error and is not created":  missingTopic,
-	"a topic is deleted and made again":               topicMadeAgain,
-	"partitions are added":                            partitionsAdded,
-	"a marker appears after the consumer caught up":   lateMarker,
-	"persistent lag needs time and consumers":         persistentLag,
-	"totals follow records and commits":               totals,
-	"members of a classic group":                      classicMembers,
-	"push wakes for each partition and again":         pushWakes,
-	"push wakes when a transaction commits":           pushOnCommit,
-	"a member's topic counts before its first commit": func(t *testing.T, c Cluster) { assignedTopic(t, c) },
-	"a topic that the members have dropped does not":  func(t *testing.T, c Cluster) { abandonedTopic(t, c) },
-	"a member subscribes to a topic that is missing":  missingSubscription,
-	"a group of workers is an error":                  workerGroup,
-	"a new client goes on where the last left off":    rarePolls,
-	"many aborted records behind a member":            abortedBehindAMember,
+	"lag in seconds": lagInSeconds,
+	"lag in seconds of records that come with old timestamps": backdatedRecords,
+	"deletion by time wakes":                                  deletionByTime,
+	"deletion by size wakes":                                  deletionBySize,
+	"lost records are counted once":                           lostRecords,
+	"a list of topics":                                        topicList,
+	"a pattern sees new topics":                               topicPattern,
+	"the cap follows the assignor":                            capFollowsTheAssignor,
+	"a missing topic is an error and is not created":          missingTopic,
+	"a topic is deleted and made again":                       topicMadeAgain,
+	"partitions are added":                                    partitionsAdded,
+	"a marker appears after the consumer caught up":           lateMarker,
+	"persistent lag needs time and consumers":                 persistentLag,
+	"totals follow records and commits":                       totals,
+	"members of a classic group":                              classicMembers,
+	"push wakes for each partition and again":                 pushWakes,
+	"push wakes when a transaction commits":                   pushOnCommit,
+	"a member's topic counts before its first commit":         func(t *testing.T, c Cluster) { assignedTopic(t, c) },
+	"a topic that the members have dropped does not":          func(t *testing.T, c Cluster) { abandonedTopic(t, c) },
+	"a member subscribes to a topic that is missing":          missingSubscription,
+	"a group of workers is an error":                          workerGroup,
+	"a new client goes on where the last left off":            rarePolls,
+	"many aborted records behind a member":                    abortedBehindAMember,
 }
 
 func missingTopic(t *testing.T, c Cluster) {
@@ -191,6 +197,12 @@ func WithoutRead(t *testing.T, c Cluster, login ...string) {
 	transaction(5, kgo.TryCommit, 2)(f)
 	p := f.Probe(login...)
 	assert.Contains(t, p.AwaitBacklog(4).Sample.Partitions[0].Note, "Read permission", "three records and a marker")
+
+	p.Await(func(t assert.TestingT, a scalertest.Answer) {
+		assert.Contains(t, strings.Join(a.Sample.Notes, " "), "lacks the DescribeConfigs permission")
+		assert.False(t, Finding(a.Sample, "deletionSeconds").Known)
+		assert.True(t, a.Sample.OldestAge.Known)
+	})
 
 	client, err := p.Client(t.Context())
 	require.NoError(t, err)

@@ -4,10 +4,9 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strconv"
 	"time"
 
-	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/tiers"
 )
 
 // MaxAge is how long a broker's last report serves.
@@ -16,8 +15,6 @@ const MaxAge = 90 * time.Second
 // An Assessment is a group's standing in its brokers' caches.
 type Assessment struct {
 	Split
-	// OldestAge estimates how long ago the oldest unread record was written.
-	OldestAge scalers.Optional[time.Duration]
 	// Weakest is a broker whose figures are only as exact as Origin.
 	Weakest int32
 	// Capacity is the bytes that its cache holds, once an agent has seen that full.
@@ -26,9 +23,10 @@ type Assessment struct {
 
 // A standing is a group's place in one partition's cache.
 type standing struct {
-	diskRecords, diskBytes float64
-	// age and toEviction are seconds. toEviction may be +Inf.
-	age, toEviction float64
+	// strays are those of diskRecords that were evicted out of order.
+	diskRecords, diskBytes, strays float64
+	// toEviction is seconds, and may be +Inf.
+	toEviction float64
 	// arrivals and keepUp are records a second.
 	arrivals, keepUp float64
 }
@@ -45,10 +43,10 @@ func (m *Model) Assess(at time.Time, group string, positions []Position, margin 
 		a.Capacity = l.capacity
 	}
 
-	standings := make([]standing, len(positions))
-	age, toEviction, pressure := 0.0, math.Inf(1), 0.0
+	var pace tiers.Pace
+	toEviction := math.Inf(1)
 	recordBytes, coldPartitions := map[int32]float64{}, 0.0
-	for i, p := range positions {
+	for _, p := range positions {
 		l := m.ledgers[p.Leader]
 		a.TailLag += p.Lag
 		if l == nil || l.replicas[p.Partition] == nil {
@@ -59,13 +57,9 @@ func (m *Model) Assess(at time.Time, group string, positions []Position, margin 
 			c.assessedAt = now
 		}
 		s := l.stand(now, p, c, margin.Seconds())
-		standings[i] = s
-		a.DiskLag, a.DiskBytes = a.DiskLag+s.diskRecords, a.DiskBytes+s.diskBytes
-		age, toEviction = max(age, s.age), min(toEviction, s.toEviction)
-		if s.keepUp > 0 && s.arrivals > 0 {
-			pressure = max(pressure, min(s.keepUp/s.arrivals, 1))
-		}
-		if s.diskRecords > 0 {
+		a.DiskLag, a.DiskBytes, a.StrayLag = a.DiskLag+s.diskRecords, a.DiskBytes+s.diskBytes, a.StrayLag+s.strays
+		toEviction = min(toEviction, s.toEviction)
+		if pace.Add(s.keepUp, s.arrivals); s.diskRecords > s.strays {
 			recordBytes[p.Leader] += s.diskBytes / s.diskRecords
 			coldPartitions++
 		} else {
@@ -73,14 +67,7 @@ func (m *Model) Assess(at time.Time, group string, positions []Position, margin 
 		}
 	}
 	a.TailLag = max(a.TailLag-a.DiskLag, 0)
-	a.OldestAge = scalers.Known(duration(age))
-	if !math.IsInf(toEviction, 1) {
-		a.TimeToEviction = scalers.Known(duration(toEviction))
-	}
-	// Consumers cannot be aimed at the partitions in danger: the rest take their share.
-	for _, s := range standings {
-		a.KeepUpRate += max(s.keepUp, pressure*s.arrivals)
-	}
+	a.TimeToEviction, a.KeepUpRate = tiers.Seconds(toEviction), pace.Rate()
 	for _, broker := range slices.Sorted(maps.Keys(recordBytes)) {
 		a.CatchUps = append(a.CatchUps, m.catchUp(broker, group, recordBytes[broker]/coldPartitions))
 	}
@@ -97,7 +84,7 @@ func (m *Model) weakest(now float64, positions []Position) (origin Origin, broke
 			continue
 		}
 		l := m.ledgers[p.Leader]
-		if l == nil || now-l.at > MaxAge.Seconds() || l.kernel == nil && m.configured == 0 {
+		if l == nil || now-l.at > MaxAge.Seconds() || l.kernel == nil && l.capacity == 0 {
 			return Unknown, p.Leader
 		}
 		switch r := l.replicas[p.Partition]; {
@@ -112,8 +99,8 @@ func (m *Model) weakest(now float64, positions []Position) (origin Origin, broke
 	return origin, broker
 }
 
-func (m *Model) catchUp(broker int32, group string, bytesPerRecord float64) CatchUp {
-	c := CatchUp{Broker: strconv.Itoa(int(broker)), BytesPerRecord: bytesPerRecord}
+func (m *Model) catchUp(broker int32, group string, bytesPerRecord float64) tiers.CatchUp {
+	c := tiers.CatchUp{Broker: broker, BytesPerRecord: bytesPerRecord}
 	for name, rate := range m.diskReads[broker] {
 		if name == group {
 			c.Own = rate
@@ -132,18 +119,23 @@ func (l *ledger) stand(now float64, p Position, c *cursor, margin float64) stand
 		return s
 	}
 	written := r.writtenAt(p.Next)
-	s.age = max(now-written, 0)
 
 	work := min(p.Lag/float64(p.End-p.Next), 1)
+	edge := l.evictedTo(p.Partition)
 	for _, part := range l.cold(now, p.Partition, p.Next, p.End) {
-		s.diskRecords, s.diskBytes = s.diskRecords+part.Records*work, s.diskBytes+part.Bytes
+		if s.diskRecords, s.diskBytes = s.diskRecords+part.Records*work, s.diskBytes+part.Bytes; part.From >= edge {
+			s.strays += part.Records * work
+		}
 	}
-	if s.diskRecords = min(math.Round(s.diskRecords), p.Lag); s.diskRecords > 0 {
+	s.diskRecords, s.strays = min(math.Round(s.diskRecords), p.Lag), min(math.Round(s.strays), p.Lag)
+	if s.diskRecords > s.strays {
 		// The horizon is no guide here: the group's own reads from disk drive it.
 		s.toEviction, s.keepUp = 0, 2*s.arrivals
 		return s
 	}
-	s.diskBytes = 0
+	if s.diskRecords == 0 {
+		s.diskBytes = 0
+	}
 	if l.inflow == 0 {
 		return s
 	}
@@ -160,23 +152,9 @@ func (l *ledger) stand(now float64, p Position, c *cursor, margin float64) stand
 	if sinking > l.inflow/50 {
 		s.toEviction = max(l.roomAt(now)-depth, 0) / sinking
 	}
-	s.keepUp = l.keepUp(now, r, p.Next, margin) * work
-	return s
-}
-
-// keepUp returns the rate that reads, within margin, whatever would be evicted
-// within twice that. Under steady writes this is nothing at two margins from
-// eviction, the rate of arrival at one, and twice that at none, so a group settles
-// one margin clear. The shorter spans meet the deadline of a burst.
-func (l *ledger) keepUp(now float64, r *replica, next int64, margin float64) float64 {
 	margin = min(margin, l.capacity/l.inflow/2)
-	if margin <= 0 {
-		return 0
-	}
-	rate := 0.0
-	for _, span := range []float64{margin, margin / 2, margin / 4} {
-		due := r.offsetAt(l.horizonAt(now+2*span)) - max(next, r.Start)
-		rate = max(rate, float64(due)/span)
-	}
-	return rate
+	s.keepUp = work * tiers.KeepUp(margin, margin/4, func(seconds float64) float64 {
+		return float64(r.offsetAt(l.horizonAt(now+seconds)) - max(p.Next, r.Start))
+	})
+	return s
 }

@@ -31,7 +31,7 @@ func BenchmarkSurvey(b *testing.B) {
 			if m.Follows(report) {
 				m.Observe(report, bounds)
 			} else {
-				m.Adopt(m.Seed([]Report{report}, bounds, nil, nil))
+				m.Adopt(m.Seed([]Report{report}, bounds, nil))
 			}
 		}
 		round++

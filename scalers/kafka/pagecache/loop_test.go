@@ -30,7 +30,7 @@ type simGroup struct {
 }
 
 func newGroup(t *testing.T, name string, log *simLog, rate int64, settings policy.Settings, metric scalers.Metric, cache Rules) *simGroup {
-	p, err := policy.New(settings, scalers.Trigger{Metrics: []scalers.Metric{metric}, Rates: true, RateLimits: true})
+	p, err := policy.New(settings, scalers.Trigger{Metrics: []scalers.Metric{metric}, Rates: true})
 	require.NoError(t, err)
 	return &simGroup{name: name, log: log, rate: rate, policy: p, rules: cache, sizes: make([]int, 6)}
 }

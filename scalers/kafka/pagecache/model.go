@@ -24,17 +24,12 @@ type Model struct {
 }
 
 // New returns an empty model. cacheBytes is the size of each broker's cache, and
-// may be 0 if every report will carry the kernel's account.
+// may be 0 if every report will carry a size or the kernel's account.
 func New(now time.Time, cacheBytes float64) *Model {
 	return &Model{origin: now, configured: cacheBytes, ledgers: map[int32]*ledger{}, cursors: map[cursorKey]*cursor{}}
 }
 
 func (m *Model) seconds(t time.Time) float64 { return t.Sub(m.origin).Seconds() }
-
-// duration stops at about 30 years, well short of overflow.
-func duration(seconds float64) time.Duration {
-	return time.Duration(min(max(seconds, 0), 1e9) * float64(time.Second))
-}
 
 // Follows reports whether Observe can take a report. If not, the broker needs Seed:
 // it is new, was away for long, or has logs back that it cannot just have written.

@@ -2,6 +2,7 @@ package pagecache
 
 import (
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -42,7 +43,6 @@ func TestFirstSampleNeedsNoHistory(t *testing.T) {
 	assert.InEpsilon(t, bytes, got.DiskBytes, 0.01)
 	assert.Equal(t, 96.0*2500, got.TailLag+got.DiskLag)
 	assert.Equal(t, scalers.Known(time.Duration(0)), got.TimeToEviction)
-	assert.InEpsilon(t, 2500, got.OldestAge.Value.Seconds(), 0.5)
 }
 
 func TestFirstSampleOfTopicsWrittenInTurn(t *testing.T) {
@@ -265,7 +265,6 @@ func TestOneRecordOnAQuietTopic(t *testing.T) {
 	s.watch(500, nil)
 	got := s.assess("g", small)
 	assert.InDelta(t, 6000.0/9-500, got.TimeToEviction.Value.Seconds(), 15)
-	assert.InDelta(t, 500, got.OldestAge.Value.Seconds(), 15)
 	assert.Positive(t, got.KeepUpRate)
 	s.watch(180, nil)
 	assert.Equal(t, 1.0, s.assess("g", small).DiskLag)
@@ -323,13 +322,43 @@ func TestKernelLeavesOutPagesThatLinger(t *testing.T) {
 }
 
 func TestOneStrayColdPageIsNotTheEdge(t *testing.T) {
-	s, _, _, small := threeTopics()
-	s.agent, s.model = true, New(began, 0)
-	s.survey()
-	s.watch(1000, nil)
-	s.evict(0, small.batches[len(small.batches)-10])
-	s.watch(5, nil)
-	assert.InEpsilon(t, 6000*mib, s.assess("g", small).Capacity, 0.03)
+	for _, full := range []bool{true, false} {
+		for back, topic := range map[int]string{10: "small", 100: "large", 150: "middle"} {
+			s, _, _, _ := threeTopics()
+			log := s.logs[slices.IndexFunc(s.logs, func(l *simLog) bool { return l.Topic == topic })]
+			s.agent, s.model = true, New(began, 0)
+			s.survey()
+			if s.watch(250, nil); full {
+				s.watch(750, nil)
+			}
+			s.commits[cursorKey{"g", log.Partition}] = log.End - 200*log.records
+			before := s.assess("g", log)
+			s.evict(0, log.batches[len(log.batches)-back])
+			s.watch(5, nil)
+
+			got := s.assess("g", log)
+			assert.InDelta(t, before.Capacity, got.Capacity, 0.03*6000*mib, topic)
+			assert.Equal(t, []float64{float64(log.records), float64(log.records), 0}, []float64{got.DiskLag, got.StrayLag, got.KeepUpRate}, topic)
+			assert.Greater(t, got.TimeToEviction.Value, 2*margin, topic)
+		}
+	}
+}
+
+func TestTheModelFollowsAReportedSize(t *testing.T) {
+	s, large, _, _ := threeTopics()
+	s.model, s.reported = New(began, 0), 6000*mib
+	s.write(1000)
+	s.watch(10, nil)
+	assert.InEpsilon(t, 96*600, s.assess("g", large).TailLag, 0.02)
+	s.reported /= 2
+	s.watch(10, nil)
+	assert.InEpsilon(t, 96*300, s.assess("g", large).TailLag, 0.02)
+	s.reported *= 2
+	s.watch(100, nil)
+	assert.InEpsilon(t, 96*400, s.assess("g", large).TailLag, 0.03, "a cache that grows brings nothing back")
+
+	s.model.Miss(0)
+	assert.Equal(t, Unknown, s.assess("g", large).Origin)
 }
 
 func TestColdTailStopsAtTheScan(t *testing.T) {
@@ -339,7 +368,7 @@ func TestColdTailStopsAtTheScan(t *testing.T) {
 		return Report{At: began.Add(at), Sizes: map[Partition]int64{p: 900}, Kernel: kernel}
 	}
 	m := New(began, 0)
-	m.Adopt(m.Seed([]Report{report(0)}, map[Partition]Bounds{p: {End: 9}}, nil, func(time.Time, []Partition) map[Partition]int64 {
+	m.Adopt(m.Seed([]Report{report(0)}, map[Partition]Bounds{p: {End: 9}}, func(time.Time, []Partition) map[Partition]int64 {
 		return map[Partition]int64{p: 9}
 	}))
 	m.Observe(report(time.Second), map[Partition]Bounds{p: {End: 12}})

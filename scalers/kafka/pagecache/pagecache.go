@@ -27,6 +27,8 @@ type Report struct {
 	At     time.Time
 	// Sizes has the bytes of every replica, leader or follower.
 	Sizes map[Partition]int64
+	// CacheBytes, above 0, is the size of its cache, in place of the one that the Model was given.
+	CacheBytes float64
 	// Kernel is nil unless an agent answered.
 	Kernel *Kernel
 }

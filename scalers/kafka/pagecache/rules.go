@@ -1,12 +1,10 @@
 package pagecache
 
 import (
-	"cmp"
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/tiers"
 )
 
 // Rules is a trigger's choice of how to act on a Split.
@@ -19,51 +17,33 @@ type Rules struct {
 	MaxCatchUpBytesPerSecond float64
 }
 
-// Apply states the three rules in the sample: records on disk weigh more, a group near
-// eviction must finish enough to stay clear of it, and a catch-up keeps to its budget.
+// Apply states the cache and the disk in the sample as tiers: a group near eviction must finish enough
+// to stay clear of it, records on disk weigh more, and a catch-up keeps to its budget.
 func (r Rules) Apply(a Assessment, s *scalers.Sample) {
-	say := func(format string, args ...any) { s.Notes = append(s.Notes, fmt.Sprintf(format, args...)) }
-	if s.Findings, s.OldestAge = a.Findings(), a.OldestAge; a.Origin == Unknown {
-		say("It is not known what the broker has cached, so plain lag counts.")
+	if s.Findings = a.Findings(); a.Origin == Unknown {
+		tiers.Say(s, "It is not known what the broker has cached, so plain lag counts.")
 		return
 	}
-	if s.ExtraWork = a.DiskLag * (r.DiskLagWeight - 1); s.ExtraWork > 0 {
-		say("The broker must read %.0f of the backlog from disk, and each of those counts %v times.", a.DiskLag, r.DiskLagWeight)
+	disk := tiers.Tier{
+		Name: "disk", Lag: a.DiskLag - a.StrayLag, Weight: r.DiskLagWeight,
+		Budget: tiers.Budget{Key: "maxCatchUpBytesPerSecond", BytesPerSecond: r.MaxCatchUpBytesPerSecond, CatchUps: a.CatchUps, OtherArrivals: a.TailArrivalRate},
 	}
-	if near := a.TimeToEviction.Known && a.TimeToEviction.Value < r.EvictionMargin; r.EvictionMargin > 0 && (near || a.KeepUpRate > 0) {
-		floor := scalers.Floor{Rate: a.KeepUpRate, Wake: near, MaxConsumers: len(s.Partitions), Goal: "Staying in the cache"}
-		if a.DiskLag > 0 {
-			floor.Goal = "Getting back into the cache"
-		} else if near {
-			say("The oldest unread record leaves the broker's cache in %v, which is within evictionMargin.", a.TimeToEviction.Value.Round(time.Second))
+	disk.Apply(s)
+	if r.EvictionMargin > 0 {
+		cache := tiers.Tier{Deadline: tiers.Deadline{
+			Left:    a.TimeToEviction,
+			Floor:   scalers.Floor{Rate: a.KeepUpRate, Wake: a.TimeToEviction.Known && a.TimeToEviction.Value < r.EvictionMargin, Goal: "Staying in the cache"},
+			Warning: "The oldest unread record leaves the broker's cache in %v, which is within evictionMargin.",
+		}}
+		if disk.Lag > 0 {
+			cache.Floor.Goal, cache.Warning = "Getting back into the cache", ""
 		}
-		s.Floors = append(s.Floors, floor)
+		cache.Apply(s)
 	}
-	if r.MaxCatchUpBytesPerSecond > 0 && len(a.CatchUps) > 0 {
-		s.Caps = append(s.Caps, r.budget(a.Split))
+	if a.StrayLag > 0 {
+		tiers.Say(s, "%.0f of the disk lag left the cache out of order, and ask for no more replicas.", a.StrayLag)
 	}
 	if a.Capacity > 0 {
-		say("The agent measures the pageCacheBytes of broker %d as %.0fMi.", a.Weakest, a.Capacity/(1<<20))
+		tiers.Say(s, "The agent measures the pageCacheBytes of broker %d as %.0fMi.", a.Weakest, a.Capacity/(1<<20))
 	}
-}
-
-// budget is the cap of the broker that has the least to spare.
-func (r Rules) budget(s Split) scalers.Cap {
-	records := func(c CatchUp) float64 { return budgetShare(c, r.MaxCatchUpBytesPerSecond) / max(c.BytesPerRecord, 1) }
-	c := slices.MinFunc(s.CatchUps, func(a, b CatchUp) int { return cmp.Compare(records(a), records(b)) })
-	return scalers.Cap{
-		Name: "maxCatchUpBytesPerSecond", Rate: records(c) + s.TailArrivalRate,
-		Why: fmt.Sprintf("leaves this group %v MiB a second of broker %s's disk", mebibytes(budgetShare(c, r.MaxCatchUpBytesPerSecond)), c.Broker),
-	}
-}
-
-// budgetShare returns the bytes a second that a group may read. Groups decide
-// apart from each other, so each takes only its part of what is spare, and gives
-// up its part of any excess.
-func budgetShare(c CatchUp, budget float64) float64 {
-	total := c.Own + c.Others
-	if total > budget {
-		return c.Own * budget / total
-	}
-	return c.Own + (budget-total)/float64(c.OtherGroups+1)
 }

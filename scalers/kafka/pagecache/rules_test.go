@@ -11,6 +11,7 @@ import (
 	"github.com/backlog-scaler/backlog-scaler/internal/estimate"
 	"github.com/backlog-scaler/backlog-scaler/internal/policy"
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/tiers"
 )
 
 // cacheScene is a minute of a backlog of 1,000 that arrives at 20 a second, and of
@@ -28,7 +29,7 @@ type cacheScene struct {
 
 func (c cacheScene) decide(t *testing.T, settings policy.Settings) (d policy.Decision) {
 	p, err := policy.New(settings, scalers.Trigger{
-		Metrics: []scalers.Metric{{Name: "lag", Target: c.target, Activation: c.activation}}, Rates: true, RateLimits: true,
+		Metrics: []scalers.Metric{{Name: "lag", Target: c.target, Activation: c.activation}}, Rates: true,
 	})
 	require.NoError(t, err)
 	for second := 0; second <= c.seconds; second += 5 {
@@ -50,10 +51,10 @@ func TestCacheRules(t *testing.T) {
 	evictedIn := func(d time.Duration, keepUp float64) Split {
 		return Split{Origin: FromModel, TailLag: 1000, TimeToEviction: scalers.Known(d), KeepUpRate: keepUp}
 	}
-	onDisk := func(catchUps ...CatchUp) Split {
+	onDisk := func(catchUps ...tiers.CatchUp) Split {
 		return Split{Origin: FromAgent, TailLag: 400, DiskLag: 600, TimeToEviction: scalers.Known(time.Duration(0)), KeepUpRate: 40, CatchUps: catchUps}
 	}
-	alone := CatchUp{Broker: "1", BytesPerRecord: 1000}
+	alone := tiers.CatchUp{Broker: 1, BytesPerRecord: 1000}
 	for name, c := range map[string]struct {
 		scene         cacheScene
 		replicas      int
@@ -62,6 +63,7 @@ func TestCacheRules(t *testing.T) {
 		"unknown is plain lag": {cacheScene{cache: Split{Origin: Unknown}, target: 100, budget: 1}, 10, "", "plain lag counts"},
 		"cached is plain lag":  {cacheScene{cache: evictedIn(time.Hour, 0), target: 100, budget: 1}, 10, "", ""},
 		"disk weighs double":   {cacheScene{cache: onDisk(alone), target: 100}, 16, "", "each of those counts 2 times"},
+		"strays do not":        {cacheScene{cache: Split{Origin: FromAgent, TailLag: 999, DiskLag: 1, StrayLag: 1}, target: 100}, 10, "", "out of order"},
 		"sleeps while far off": {cacheScene{cache: evictedIn(3*time.Minute, 5), target: 1e6, activation: 1e6}, 0, "", ""},
 		"wakes when near":      {cacheScene{cache: evictedIn(time.Minute, 30), target: 1e6, activation: 1e6}, 1, "", "cache in 1m0s"},
 		"holds after a restart": {
@@ -79,7 +81,7 @@ func TestCacheRules(t *testing.T) {
 		"budget starts with one": {cacheScene{cache: onDisk(alone), target: 10, budget: 50_000}, 1, "maxCatchUpBytesPerSecond", "until one replica's rate is known"},
 		"budget":                 {cacheScene{cache: onDisk(alone), target: 10, budget: 50_000, consumers: 1, seconds: 60}, 5, "maxCatchUpBytesPerSecond", "broker 1's disk"},
 		"the busiest broker decides": {
-			cacheScene{cache: onDisk(alone, CatchUp{Broker: "2", Own: 10_000, Others: 30_000, OtherGroups: 1, BytesPerRecord: 1000}), target: 10, budget: 100_000, consumers: 1, seconds: 60},
+			cacheScene{cache: onDisk(alone, tiers.CatchUp{Broker: 2, Own: 10_000, Others: 30_000, OtherGroups: 1, BytesPerRecord: 1000}), target: 10, budget: 100_000, consumers: 1, seconds: 60},
 			4, "maxCatchUpBytesPerSecond", "broker 2's disk"},
 		"outruns arrivals whatever the budget": {
 			cacheScene{cache: onDisk(alone), target: 10, budget: 1000, consumers: 1, seconds: 60}, 3, "maxCatchUpBytesPerSecond", "outrun arrivals"},
@@ -100,7 +102,7 @@ func TestCacheRulesInDrainTimeMode(t *testing.T) {
 	scene := cacheScene{cache: Split{Origin: FromModel, TailLag: 1000}, target: 1e6, consumers: 2, seconds: 20}
 	plain := scene.decide(t, settings).Replicas
 
-	scene.cache.DiskLag, scene.cache.CatchUps = 600, []CatchUp{{BytesPerRecord: 1000}}
+	scene.cache.DiskLag, scene.cache.CatchUps = 600, []tiers.CatchUp{{BytesPerRecord: 1000}}
 	assert.Equal(t, plain+6, scene.decide(t, settings).Replicas, "600 more records in 10 s")
 	scene.cache.KeepUpRate = 300
 	assert.Equal(t, 30, scene.decide(t, settings).Replicas)

@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/tiers"
 )
 
 const (
@@ -52,10 +54,9 @@ type seededBroker struct {
 	visible, all float64
 }
 
-// Seed rebuilds the past of the brokers in reports, for Adopt. lowest has the
-// lowest committed offset of each partition, so that a lagging group's age is
-// found too. Seed changes nothing in the model, and may run beside other calls.
-func (m *Model) Seed(reports []Report, bounds map[Partition]Bounds, lowest map[Partition]int64, lookup Lookup) Past {
+// Seed rebuilds the past of the brokers in reports, for Adopt.
+// It changes nothing in the model, and may run beside other calls.
+func (m *Model) Seed(reports []Report, bounds map[Partition]Bounds, lookup Lookup) Past {
 	s := seeding{lookup: lookup, index: map[Partition]int{}, cuts: []cut{{}, {age: math.Inf(1)}}}
 	for _, report := range reports {
 		if report.At.After(s.now) {
@@ -64,7 +65,7 @@ func (m *Model) Seed(reports []Report, bounds map[Partition]Bounds, lowest map[P
 		s.add(report, bounds, m.configured)
 	}
 	s.failed = make([]bool, len(s.partitions))
-	s.reachBack(lowest)
+	s.reachBack()
 	s.refine()
 
 	past := Past{ledgers: map[int32]*ledger{}}
@@ -96,17 +97,12 @@ func (s *seeding) add(report Report, bounds map[Partition]Bounds, configured flo
 	s.brokers = append(s.brokers, b)
 }
 
-// reachBack cuts ever further back. A lookup behind the horizon costs the broker
-// a disk read, so there it asks only about partitions in which a group lags.
-func (s *seeding) reachBack(lowest map[Partition]int64) {
+// reachBack cuts ever further back, until it is behind every horizon. A lookup there costs the broker a disk read.
+func (s *seeding) reachBack() {
 	for age := float64(youngestCut); age <= oldestCut; age *= cutFactor {
 		last := len(s.cuts) - 2
 		room := slices.ContainsFunc(s.brokers, func(b seededBroker) bool { return s.bytes(b, 0, last) <= b.capacity })
-		asked := s.split(last, age, func(i int) bool {
-			commit, ok := lowest[s.partitions[i]]
-			return room || ok && commit < s.cuts[last].offsets[i]
-		})
-		if !asked {
+		if !room || !s.split(last, age) {
 			return
 		}
 	}
@@ -130,25 +126,25 @@ func (s *seeding) refine() {
 				}
 			}
 		}
-		if best < 0 || !s.split(best, (s.cuts[best].age+s.cuts[best+1].age)/2, func(int) bool { return true }) {
+		if best < 0 || !s.split(best, (s.cuts[best].age+s.cuts[best+1].age)/2) {
 			return
 		}
 	}
 }
 
 // split adds a cut after the given one, and reports whether there was anything to ask.
-func (s *seeding) split(after int, age float64, wanted func(i int) bool) bool {
+func (s *seeding) split(after int, age float64) bool {
 	younger, older := s.cuts[after].offsets, s.cuts[after+1].offsets
 	var ask []Partition
 	for i, p := range s.partitions {
-		if younger[i] > older[i] && !s.failed[i] && wanted(i) {
+		if younger[i] > older[i] && !s.failed[i] {
 			ask = append(ask, p)
 		}
 	}
 	if len(ask) == 0 {
 		return false
 	}
-	found := s.lookup(s.now.Add(-duration(age)), ask)
+	found := s.lookup(s.now.Add(-tiers.Seconds(age).Value), ask)
 	offsets := slices.Clone(younger)
 	for _, p := range ask {
 		i := s.index[p]

@@ -42,6 +42,8 @@ type simulation struct {
 	logs     []*simLog
 	queues   map[int32][]*simBatch
 	used     map[int32]int64
+	// reported is the CacheBytes of its reports.
+	reported float64
 	// agent makes reports carry the kernel's account, with free more bytes unused.
 	agent bool
 	free  int64
@@ -170,10 +172,12 @@ func (s *simulation) reports() map[int32]Report {
 // survey does what the Kafka scaler does with the model.
 func (s *simulation) survey() {
 	reports, moving := s.reports(), map[Partition]bool{}
-	for _, report := range reports {
+	for i, report := range reports {
+		report.CacheBytes = s.reported
+		reports[i] = report
 		s.model.Moving(report, moving)
 	}
-	bounds, lowest := map[Partition]Bounds{}, map[Partition]int64{}
+	bounds := map[Partition]Bounds{}
 	for _, l := range s.logs {
 		if moving[l.Partition] && !l.hidden {
 			bounds[l.Partition] = l.Bounds
@@ -181,7 +185,6 @@ func (s *simulation) survey() {
 		for key, offset := range s.commits {
 			if key.Partition == l.Partition {
 				s.model.Commit(s.now, key.group, l.Partition, l.brokers[0], offset)
-				lowest[l.Partition] = offset
 			}
 		}
 	}
@@ -193,7 +196,7 @@ func (s *simulation) survey() {
 			fresh = append(fresh, report)
 		}
 	}
-	s.model.Adopt(s.model.Seed(fresh, bounds, lowest, s.lookUp))
+	s.model.Adopt(s.model.Seed(fresh, bounds, s.lookUp))
 	s.model.Tally(s.now)
 }
 

@@ -2,12 +2,11 @@ package pagecache
 
 import (
 	"fmt"
-	"math"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/tiers"
 )
 
 // An Origin says where the figures in a Split came from.
@@ -26,10 +25,12 @@ type Split struct {
 	Origin Origin
 	// Degraded, if set, says why Origin is less exact than the trigger asked for.
 	Degraded string
-	// TailLag and DiskLag are records, and add up to the backlog. They and the
+	// TailLag and DiskLag are records, and add up to the backlog that is not remote. They and the
 	// fields below mean nothing while Origin is Unknown.
 	TailLag, DiskLag float64
 	DiskBytes        float64
+	// StrayLag is the part of DiskLag that the kernel evicted out of order. It asks for no replicas.
+	StrayLag float64
 	// TimeToEviction is how long until the oldest unread record leaves the cache.
 	// It is unknown when that will not happen at today's rates.
 	TimeToEviction scalers.Optional[time.Duration]
@@ -39,21 +40,10 @@ type Split struct {
 	// while eviction is far off.
 	KeepUpRate float64
 	// CatchUps has an entry for each broker that holds some of DiskLag.
-	CatchUps []CatchUp
+	CatchUps []tiers.CatchUp
 	// TailArrivalRate is the records a second that arrive in partitions with no
 	// disk lag.
 	TailArrivalRate float64
-}
-
-// A CatchUp is one broker's disk reads for consumers that have left its cache.
-type CatchUp struct {
-	Broker string
-	// Own is this group's bytes a second, and Others those of OtherGroups more.
-	Own, Others float64
-	OtherGroups int
-	// BytesPerRecord is what this broker reads, on average, for each record that
-	// the group takes from any broker's disk.
-	BytesPerRecord float64
 }
 
 // What a Split shows in explain, on the status page and in /metrics.
@@ -75,19 +65,13 @@ func (s Split) Findings() (all []scalers.Finding) {
 	if s.Origin != Unknown {
 		all = append(all,
 			scalers.Finding{Detail: tailLag, Number: s.TailLag, Text: fmt.Sprintf("%.0f in the broker's cache", s.TailLag)},
-			scalers.Finding{Detail: diskLag, Number: s.DiskLag, Text: fmt.Sprintf("%.0f on disk, %v MiB", s.DiskLag, mebibytes(s.DiskBytes))},
+			scalers.Finding{Detail: diskLag, Number: s.DiskLag, Text: fmt.Sprintf("%.0f on disk, %v MiB", s.DiskLag, tiers.Mebibytes(s.DiskBytes))},
 			scalers.Finding{Detail: diskBytes, Number: s.DiskBytes})
 	}
-	if left := s.TimeToEviction; left.Known {
-		all = append(all, scalers.Finding{Detail: eviction, Number: left.Value.Seconds(), Text: left.Value.Round(time.Second).String()})
-	}
+	all = append(all, tiers.TimeLeft(eviction, s.TimeToEviction)...)
 	all = append(all, scalers.Finding{Detail: origin, Word: string(s.Origin), Text: strings.TrimSuffix(string(s.Origin)+": "+s.Degraded, ": ")})
 	if s.Degraded != "" {
 		return append(all, scalers.Finding{Detail: cause, Word: s.Degraded}, scalers.Finding{Detail: degraded, Number: 1})
 	}
 	return append(all, scalers.Finding{Detail: degraded})
-}
-
-func mebibytes(bytes float64) string {
-	return strconv.FormatFloat(math.Round(bytes/(1<<20)*10)/10, 'f', -1, 64)
 }

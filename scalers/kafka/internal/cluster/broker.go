@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
@@ -22,9 +23,9 @@ type Broker struct {
 	// Lagging is set while the broker fails, or answers well after the others.
 	// Nothing that could go on without it waits for it.
 	Lagging atomic.Bool
-	// Scanning is held for a marker scan's Fetch. Only one runs at a time, so a
-	// quota on bytes mutes at most one connection and leaves the other to reads of lag.
-	Scanning chan struct{}
+	// Scanning is held for requests that make the broker read records. Only one runs at a time,
+	// so a slow disk or a quota on bytes takes at most one connection, and leaves the other to reads of lag.
+	Scanning *semaphore.Weighted
 
 	mu sync.Mutex
 	// A quota allows no Fetch before fetchAt, and no request at all before requestAt.
@@ -33,7 +34,7 @@ type Broker struct {
 
 func newBroker(c *Cluster, address string) *Broker {
 	return &Broker{
-		Address: address, cluster: c, Scanning: make(chan struct{}, 1),
+		Address: address, cluster: c, Scanning: semaphore.NewWeighted(1),
 		conns: pool{cluster: c, address: address, changed: make(chan struct{}), retired: c.life.Err() != nil},
 	}
 }

@@ -37,8 +37,8 @@ var layouts = map[kmsg.Key]layout{
 		between(0, 7, commitsLayout, since(2, i16)),
 		since(8, list[kmsg.OffsetFetchResponseGroup](text, commitsLayout, i16)))},
 
-	// Version 5 is the first at which a new leader gives an error in place of an end that has gone back.
-	kmsg.ListOffsets: {5, record(since(2, i32),
+	// From version 5 a new leader gives an error in place of an end that has gone back.
+	kmsg.ListOffsets: {localStart, record(since(2, i32),
 		list[kmsg.ListOffsetsResponseTopic](text,
 			list[kmsg.ListOffsetsResponseTopicPartition](i32, i16, between(0, 0, values[int64](i64)), since(1, i64, i64), since(4, i32))))},
 

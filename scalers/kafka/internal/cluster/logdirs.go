@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -11,17 +12,25 @@ import (
 )
 
 // ErrMayNotDescribe is a refusal of LogSizes.
-var ErrMayNotDescribe = errors.New("the login lacks the Describe permission on the cluster, which the model needs for DescribeLogDirs")
+var ErrMayNotDescribe = errors.New("the login lacks the Describe permission on the cluster, which gives the logs' sizes")
 
-// LogSizes returns the bytes of each of the broker's replicas, and when it was asked.
-func (b *Broker) LogSizes(ctx context.Context) (map[Key]int64, time.Time, error) {
+// LogSizes returns the bytes of some of the broker's replicas, or of all for nil, and when it was asked.
+func (b *Broker) LogSizes(ctx context.Context, partitions []Key) (map[Key]int64, time.Time, error) {
+	request := &kmsg.DescribeLogDirsRequest{}
+	for _, k := range slices.Compact(slices.SortedFunc(slices.Values(partitions), Key.compare)) {
+		if n := len(request.Topics); n == 0 || request.Topics[n-1].Topic != k.Topic {
+			request.Topics = append(request.Topics, kmsg.DescribeLogDirsRequestTopic{Topic: k.Topic})
+		}
+		t := &request.Topics[len(request.Topics)-1]
+		t.Partitions = append(t.Partitions, k.Partition)
+	}
 	type timed struct {
 		*kmsg.DescribeLogDirsResponse
 		at time.Time
 	}
 	reply, err := ask(ctx, b, func(l *brokerConn) (reply timed, err error) {
 		reply.at = time.Now()
-		reply.DescribeLogDirsResponse, err = send[*kmsg.DescribeLogDirsResponse](l, &kmsg.DescribeLogDirsRequest{})
+		reply.DescribeLogDirsResponse, err = send[*kmsg.DescribeLogDirsResponse](l, request)
 		return reply, err
 	})
 	if err != nil {

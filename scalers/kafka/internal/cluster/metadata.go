@@ -45,6 +45,8 @@ type Topic struct {
 	Partitions []Partition
 	// Unreadable is set while the login is known to lack the Read permission.
 	Unreadable atomic.Bool
+	// Retention is nil until LoadRetention has asked.
+	Retention atomic.Pointer[Retention]
 }
 
 // A Partition is one log of a Topic.
@@ -222,6 +224,9 @@ func (c *Cluster) store(reply *kmsg.MetadataResponseTopic, now time.Time, permis
 	} else if c.supersedesLocked(reply, old) {
 		entry.topic = c.newTopicLocked(reply)
 		entry.topic.Unreadable.Store(old.Unreadable.Load())
+		if entry.topic.ID == old.ID {
+			entry.topic.Retention.Store(old.Retention.Load())
+		}
 	}
 	entry.loaded = now
 	if permissions {

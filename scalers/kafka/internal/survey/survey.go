@@ -33,6 +33,7 @@ type survey struct {
 	clusterID string
 	brokers   map[int32]*cluster.Broker
 	leaders   map[cluster.Key]int32
+	sizeOf    func(broker int32) (float64, error)
 
 	// results guards the fields below while brokers are asked side by side.
 	results sync.Mutex
@@ -57,6 +58,7 @@ func (s *survey) run(ctx context.Context) error {
 	}
 	s.brokers, s.silent = s.cluster.Brokers(), map[int32]bool{}
 	s.agents.keep(s.brokers)
+	s.sizeOf = s.querySizes(ctx)
 	s.eachBroker(ctx, s.measure)
 	s.locked(func(m *pagecache.Model) {
 		for id := range s.brokers {
@@ -90,7 +92,7 @@ func (s *survey) run(ctx context.Context) error {
 		s.locked(func(m *pagecache.Model) { m.Observe(report, bounds) })
 	}
 	if len(fresh) > 0 {
-		past := s.model.Seed(fresh, bounds, s.lowestCommits(), func(at time.Time, partitions []pagecache.Partition) map[pagecache.Partition]int64 {
+		past := s.model.Seed(fresh, bounds, func(at time.Time, partitions []pagecache.Partition) map[pagecache.Partition]int64 {
 			return s.offsets(ctx, partitions, at.UnixMilli())
 		})
 		s.locked(func(m *pagecache.Model) { m.Adopt(past) })
@@ -140,19 +142,26 @@ func (s *survey) eachBroker(ctx context.Context, step func(context.Context, int3
 	steps.Wait()
 }
 
-// measure gets a broker's report from its agent, or else from the broker itself.
+// measure gets a broker's report from its agent, or else from the broker itself if its cache's size is known.
 func (s *survey) measure(ctx context.Context, id int32) {
 	report, err := s.agents.report(ctx, id, s.clusterID)
-	if report.Sizes == nil && s.modelled {
-		var sizesErr error
-		if report, sizesErr = s.describeLogDirs(ctx, id); err == nil {
-			err = sizesErr
-		} else if sizesErr != nil {
-			err = fmt.Errorf("%w; and %w", err, sizesErr)
+	also := func(next error) {
+		if err == nil {
+			err = next
+		} else if next != nil {
+			err = fmt.Errorf("%w; and %w", err, next)
 		}
-	} else if err != nil {
-		err = fmt.Errorf("%w; and there is no pageCacheBytes to fall back on", err)
 	}
+	size, sizeErr := s.sizeOf(id)
+	if report.Sizes == nil {
+		if also(sizeErr); size > 0 || s.sizes.Fixed > 0 {
+			report, sizeErr = s.describeLogDirs(ctx, id)
+			also(sizeErr)
+		} else {
+			also(errors.New("there is no pageCacheBytes to fall back on"))
+		}
+	}
+	report.CacheBytes = size
 	s.results.Lock()
 	defer s.results.Unlock()
 	if s.found[id] = err; report.Sizes != nil {
@@ -161,7 +170,7 @@ func (s *survey) measure(ctx context.Context, id int32) {
 }
 
 func (s *survey) describeLogDirs(ctx context.Context, id int32) (pagecache.Report, error) {
-	sizes, at, err := s.brokers[id].LogSizes(ctx)
+	sizes, at, err := s.brokers[id].LogSizes(ctx, nil)
 	if err != nil {
 		return pagecache.Report{}, err
 	}
@@ -246,14 +255,4 @@ func (s *survey) noteCommits(at time.Time) {
 			}
 		})
 	}
-}
-
-func (s *survey) lowestCommits() map[pagecache.Partition]int64 {
-	lowest := map[pagecache.Partition]int64{}
-	for _, c := range s.commits {
-		if low, ok := lowest[partitionOf(c.Key)]; !ok || c.Offset < low {
-			lowest[partitionOf(c.Key)] = c.Offset
-		}
-	}
-	return lowest
 }

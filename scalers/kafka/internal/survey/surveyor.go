@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"sync"
 	"time"
 
@@ -20,9 +21,10 @@ const firstSurveyWait = time.Second
 // A Surveyor splits a client's lag into cached reads and disk reads.
 type Surveyor struct {
 	// cluster has connections of its own, so that no read of lag queues behind a survey.
-	cluster  *cluster.Cluster
-	agents   *agentClients
-	modelled bool
+	cluster    *cluster.Cluster
+	agents     *agentClients
+	sizes      Sizes
+	prometheus *http.Client
 	// surveyed is closed when the first survey ends.
 	surveyed chan struct{}
 
@@ -36,15 +38,16 @@ type Surveyor struct {
 	began, dueAt time.Time
 }
 
-// New returns a Surveyor of brokers whose caches hold capacity bytes, or an unknown amount for 0.
-func New(brokers *cluster.Cluster, capacity int64, agents Agents) *Surveyor {
+// New returns a Surveyor of the brokers.
+func New(brokers *cluster.Cluster, sizes Sizes, agents Agents) *Surveyor {
 	return &Surveyor{
-		cluster:  brokers.Twin(),
-		agents:   &agentClients{Agents: agents, byBroker: map[int32]*agentClient{}},
-		modelled: capacity > 0,
-		surveyed: make(chan struct{}),
-		model:    pagecache.New(time.Now(), float64(capacity)),
-		trouble:  errors.New("the brokers' caches are still being measured"),
+		cluster:    brokers.Twin(),
+		agents:     &agentClients{Agents: agents, byBroker: map[int32]*agentClient{}},
+		sizes:      sizes,
+		prometheus: scalers.NewHTTPClient(sizes.TLS),
+		surveyed:   make(chan struct{}),
+		model:      pagecache.New(time.Now(), float64(sizes.Fixed)),
+		trouble:    errors.New("the brokers' caches are still being measured"),
 	}
 }
 
@@ -52,6 +55,7 @@ func New(brokers *cluster.Cluster, capacity int64, agents Agents) *Surveyor {
 func (s *Surveyor) Close() {
 	s.cluster.Close()
 	s.agents.keep(nil)
+	s.prometheus.CloseIdleConnections()
 }
 
 // Await starts a survey if one is due, and waits briefly if that is the first.
