@@ -73,7 +73,7 @@ func TestThreeBrokers(t *testing.T) {
 	settles("at first")
 
 	before := leaders()
-	require.NoError(t, k.Nodes[before[0]].Stop())
+	_ = k.Nodes[before[0]].Stop() // a JVM ends with the signal as its status
 	harness.Eventually(t, "another leader", func() error {
 		if leaders()[0] == before[0] {
 			return errors.New("it is the same")
