@@ -1,19 +1,23 @@
-# build, test and demo need only Go. The other targets install what they run, or name what is missing.
+# build, test, demo and image need only Go. The other targets install what they run, or name what is missing.
 LINT_PACKAGES := golangci-lint=2.12.2 buf=1.66.0
 LINT_DIR := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/backlog-scaler/$(subst $() ,_,$(subst =,-,$(LINT_PACKAGES)))
-MODULES := . examples/plugin e2e
+MODULES := . examples/plugin tools e2e
 # The packages of e2e. The slowest go first, so that the others run beside them.
-E2E ?= ./rabbitmq ./drain ./...
+E2E ?= ./drain ./rabbitmq ./admin ./...
 # The packages of e2e that compat runs on the oldest versions in docs/versions.md.
 COMPAT ?= ./rabbitmq ./kafka ./nats ./redis ./sql ./prometheus ./keda ./admin
 # BENCH picks benchmarks, and ROW rows of bench-cache. SOAK is the soak's length.
 BENCH ?= .
 ROW ?= .
 SOAK ?= 30m
+# image writes ARCHIVE, or pushes to IMAGE if that is set, as in registry.example.com/backlog-scaler:0.1.0.
+VERSION ?= $(shell sed -n 's/^appVersion: *"*\([^"]*\)"*/\1/p' deploy/backlog-scaler/Chart.yaml)
+ARCH ?= amd64,arm64
+ARCHIVE ?= dist/backlog-scaler.tar
 
 export BACKLOG_SCALER_BINARY := $(CURDIR)/bin/backlog-scaler
 
-.PHONY: build test demo e2e compat bench bench-cache bench-drain soak lint vet proto docs
+.PHONY: build test demo image e2e compat bench bench-cache bench-drain soak lint vet proto docs
 
 build:
 	go build -o bin/backlog-scaler ./cmd/backlog-scaler
@@ -21,9 +25,13 @@ build:
 test:
 	go test -race ./...
 	cd examples/plugin && go test -race ./...
+	cd tools && go test ./...
 
 demo:
 	@go run ./cmd/demo
+
+image:
+	go run -C tools ./image -source '$(CURDIR)' -version '$(VERSION)' -arch '$(ARCH)' -archive '$(abspath $(ARCHIVE))' -push '$(IMAGE)'
 
 e2e: build
 	cd e2e && go test -count=1 -p 2 -parallel 32 -timeout 40m $(E2E)

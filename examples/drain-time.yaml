@@ -10,6 +10,7 @@ spec:
   maxReplicaCount: 64
   triggers:
     - type: external-push
+      authenticationRef: {name: backlog-scaler, kind: ClusterTriggerAuthentication}
       metadata:
         scalerAddress: backlog-scaler.keda:9090
         scalerType: kafka

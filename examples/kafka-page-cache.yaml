@@ -16,6 +16,7 @@ spec:
           stabilizationWindowSeconds: 60
   triggers:
     - type: external-push
+      authenticationRef: {name: backlog-scaler, kind: ClusterTriggerAuthentication}
       metadata:
         scalerAddress: backlog-scaler.keda:9090
         scalerType: kafka

@@ -9,6 +9,7 @@ spec:
     name: billing
   triggers:
     - type: external-push
+      authenticationRef: {name: backlog-scaler, kind: ClusterTriggerAuthentication}
       metadata:
         scalerAddress: backlog-scaler.keda:9090
         scalerType: nats-jetstream

@@ -13,6 +13,7 @@ spec:
     name: airflow-worker
   triggers:
     - type: external
+      authenticationRef: {name: backlog-scaler, kind: ClusterTriggerAuthentication}
       metadata:
         scalerAddress: backlog-scaler.keda:9090
         scalerType: postgresql

@@ -9,6 +9,7 @@ spec:
     name: job-worker
   triggers:
     - type: external
+      authenticationRef: {name: backlog-scaler, kind: ClusterTriggerAuthentication}
       metadata:
         scalerAddress: backlog-scaler.keda:9090
         scalerType: postgresql

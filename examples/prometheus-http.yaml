@@ -19,6 +19,7 @@ spec:
   pollingInterval: 5
   triggers:
     - type: external
+      authenticationRef: {name: backlog-scaler, kind: ClusterTriggerAuthentication}
       name: stable
       metadata:
         scalerAddress: backlog-scaler.keda:9090
@@ -28,6 +29,7 @@ spec:
         threshold: "70"
     # The HPA takes the larger of the two, so this one leads only when the load doubles.
     - type: external
+      authenticationRef: {name: backlog-scaler, kind: ClusterTriggerAuthentication}
       name: burst
       metadata:
         scalerAddress: backlog-scaler.keda:9090

@@ -9,6 +9,7 @@ spec:
     name: resize
   triggers:
     - type: external-push
+      authenticationRef: {name: backlog-scaler, kind: ClusterTriggerAuthentication}
       metadata:
         scalerAddress: backlog-scaler.keda:9090
         scalerType: rabbitmq
@@ -26,6 +27,7 @@ spec:
     name: encode
   triggers:
     - type: external-push
+      authenticationRef: {name: backlog-scaler, kind: ClusterTriggerAuthentication}
       metadata:
         scalerAddress: backlog-scaler.keda:9090
         scalerType: rabbitmq

@@ -1,5 +1,5 @@
-# One workload for the billing subscription of every region, logged in through an
-# admin's named connection that sets namespace and serverIdentity.
+# One workload for the billing subscription of every region. A pattern lists
+# subscriptions, so the connection string needs the Manage right.
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
 metadata:
@@ -9,10 +9,11 @@ spec:
     name: billing
   triggers:
     - type: external
+      authenticationRef: {name: backlog-scaler, kind: ClusterTriggerAuthentication}
       metadata:
         scalerAddress: backlog-scaler.keda:9090
         scalerType: azure-servicebus
-        connectionRef: shop-bus
+        connectionFromEnv: SERVICEBUS_CONNECTION_STRING
         topicName: orders
         subscriptionName: billing-.*
         useRegex: "true"

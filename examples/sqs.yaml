@@ -8,6 +8,7 @@ spec:
   maxReplicaCount: 50
   triggers:
     - type: external
+      authenticationRef: {name: backlog-scaler, kind: ClusterTriggerAuthentication}
       metadata:
         scalerAddress: backlog-scaler.keda:9090
         scalerType: aws-sqs-queue

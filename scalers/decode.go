@@ -18,13 +18,16 @@ const mostUnknownKeys = 20
 // A decoder fills structs from an Input, and gathers mistakes as it goes.
 type decoder struct {
 	in      Input
+	order   Migration
 	partial bool            // a trigger will add to in.Named later
 	known   map[string]bool // true if worth suggesting
 	secrets []Secret
 	errs    []error
 }
 
-func newDecoder(in Input) *decoder { return &decoder{in: in, known: map[string]bool{}} }
+func newDecoder(in Input, order Migration) *decoder {
+	return &decoder{in: in, order: order, known: map[string]bool{}}
+}
 
 func (d *decoder) fail(err error) {
 	if err != nil {
@@ -133,10 +136,8 @@ func (d *decoder) choose(key Key) (value, error) {
 	tenant, auth, named := lookup(d.in.Metadata, key), lookup(d.in.Auth, key), lookup(d.in.Named, key)
 	if standIn, ok := d.in.Unknown[key.Name]; ok {
 		tenant = value{text: standIn}
-	} else if tenant.text == "" {
+	} else if tenant.text == "" || auth.text != "" && auth.text != tenant.text && d.order.PrefersAuth(key.Name, tenant.private) {
 		tenant = value{text: auth.text, private: true}
-	} else if auth.text != "" && auth.text != tenant.text {
-		return value{}, errors.New("the trigger and its TriggerAuthentication give different values; keep one")
 	}
 	switch {
 	case tenant.text == "":

@@ -1,5 +1,7 @@
 package scalers
 
+import "slices"
+
 // A Migration says how the keys of KEDA's built-in trigger of the same type differ from the
 // scaler's, so that migrate can convert it. The zero value says that they do not.
 type Migration struct {
@@ -12,6 +14,15 @@ type Migration struct {
 	// Cloud says that a TriggerAuthentication is likely to be a pod identity. CloudKey says so only where that key is set.
 	Cloud    bool
 	CloudKey string
+	// Identities maps each cloud whose pod identity the built-in uses, aws, azure or gcp, to a key that must be set for that, or to "".
+	Identities map[string]string
+	// Files maps keys that hold a file's text, and are refused, to the admin's key for its path.
+	Files map[string]string
+	// AuthFirst lists the keys for which the built-in prefers a TriggerAuthentication's value to the trigger's own, as
+	// it does for certificates. EnvFirst lists those for which it prefers a FromEnv key. The server reads them likewise.
+	AuthFirst, EnvFirst []string
+	// Suggested has keys that migrate adds only when asked, each with its usual value. Its report names them, and observing uses them.
+	Suggested map[string]string
 	// ReplacedBy maps keys that the scaler refuses to the key that makes them needless.
 	ReplacedBy map[string]string
 	// OptionalTarget is a key that the built-in does without under scalingModifiers.
@@ -41,6 +52,9 @@ type Draft interface {
 	Remove(key, why string)
 	// RemoveIgnored removes keys that the built-in ignores beside the others.
 	RemoveIgnored(keys ...string)
+	// Differs tells the user, in a sentence, how the scaler's numbers will differ from the built-in's. Advise is for any other.
+	Differs(how string)
+	Advise(what string)
 	// LeaveOutInFlight sets countInFlight to false.
 	LeaveOutInFlight()
 }
@@ -53,3 +67,11 @@ func (s Scaler) WithMigration(m Migration) Scaler {
 
 // Migration returns what WithMigration was given.
 func (s Scaler) Migration() Migration { return s.migration }
+
+// PrefersAuth reports whether a TriggerAuthentication's value for a key wins over the trigger's, which may be from the environment.
+func (m Migration) PrefersAuth(key string, fromEnv bool) bool {
+	if fromEnv {
+		return !slices.Contains(m.EnvFirst, key)
+	}
+	return key == "ca" || key == "cert" || key == "key" || key == "keyPassword" || slices.Contains(m.AuthFirst, key)
+}

@@ -81,7 +81,7 @@ type Parsed struct {
 // Parse decodes and checks a trigger's keys without I/O, and reports all mistakes
 // in one error. Each of extras points to a further struct of keys to fill.
 func (s Scaler) Parse(in Input, extras ...any) (Parsed, error) {
-	d := newDecoder(in)
+	d := newDecoder(in, s.migration)
 	conn, config := reflect.New(s.connection.Type), reflect.New(s.config.Type)
 	connOK := d.decode(conn, s.connection.keys, true)
 	configOK := d.decode(config, s.config.keys, false)
@@ -109,7 +109,7 @@ func (s Scaler) Parse(in Input, extras ...any) (Parsed, error) {
 // mended, or nil if its keys do not show that. It passes over every mistake, and over
 // the Connection's Validate, which can be costly.
 func (s Scaler) Metrics(in Input) []Metric {
-	d := newDecoder(in)
+	d := newDecoder(in, s.migration)
 	conn, config := reflect.New(s.connection.Type), reflect.New(s.config.Type)
 	for _, key := range s.connection.keys {
 		_ = d.decodeKey(key, conn.Elem().FieldByIndex(key.index))
@@ -144,7 +144,7 @@ func (t Trigger) check() error {
 // CheckConnection checks a named connection's keys as far as it can without a
 // trigger. A missing key is no mistake, unless no trigger could add it.
 func (s Scaler) CheckConnection(named map[string]string) error {
-	d := newDecoder(Input{Named: named})
+	d := newDecoder(Input{Named: named}, s.migration)
 	d.partial = true
 	d.decode(reflect.New(s.connection.Type), s.connection.keys, true)
 	d.decode(reflect.New(s.config.Type), s.config.keys, false)

@@ -117,7 +117,6 @@ func TestWhoMaySetAKey(t *testing.T) {
 		"add one by authentication":  {scalers.Input{Named: named, Metadata: keys{"queue": "q"}, Auth: keys{"ca": "x"}}, "ca: belongs"},
 		"authentication":             {scalers.Input{Metadata: with(nil), Auth: keys{"password": "p", "queue": "jobs", "other": "x"}}, ""},
 		"authentication as an admin": {scalers.Input{Metadata: with(nil), Auth: keys{"serverIdentity": "true"}}, "only a named connection"},
-		"two values":                 {scalers.Input{Metadata: with(nil), Auth: keys{"servers": "b:1"}}, "different values"},
 	} {
 		if _, err := scaler.Parse(c.in); c.fault == "" {
 			assert.NoError(t, err, name)
@@ -189,4 +188,22 @@ func TestMistakesNameTheirKeys(t *testing.T) {
 	}
 	assert.Equal(t, []string{"queue", "window"}, named)
 	assert.EqualError(t, scalers.KeyErrorf("a,b,c", "clash").Also("d"), "a, b and c: clash")
+}
+
+func TestAKeyInBothTheTriggerAndItsAuthentication(t *testing.T) {
+	authFirst := scaler.WithMigration(scalers.Migration{AuthFirst: []string{"servers"}})
+	envFirst := scaler.WithMigration(scalers.Migration{EnvFirst: []string{"servers"}})
+	for name, c := range map[string]struct {
+		scaler    scalers.Scaler
+		key, want string
+	}{
+		"the trigger's value wins":               {scaler, "servers", "own:1"},
+		"unless the built-in prefers the other":  {authFirst, "servers", "auth:1"},
+		"a variable loses":                       {scaler, "serversFromEnv", "auth:1"},
+		"unless the built-in prefers a variable": {envFirst, "serversFromEnv", "own:1"},
+	} {
+		parsed, err := c.scaler.Parse(scalers.Input{Metadata: keys{"queue": "q", c.key: "own:1"}, Auth: keys{"servers": "auth:1"}})
+		require.NoError(t, err, name)
+		assert.Contains(t, fmt.Sprint(parsed.Connection), c.want, name)
+	}
 }

@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"log/slog"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/dynamic"
 
 	"github.com/backlog-scaler/backlog-scaler/internal/connections"
@@ -28,14 +30,18 @@ var stateName = regexp.MustCompile(`^[a-z0-9-]+/[a-z0-9.-]+$`)
 
 // Access is what the admin grants beyond a trigger's own keys.
 type Access struct {
-	ConfigFile            string        `name:"config" placeholder:"FILE" help:"Named connections, for connectionRef, and plugins. Changes to it, and to the files that it names, need no restart."`
-	NoInlineConnections   bool          `help:"Refuse triggers that do not use a named connection."`
-	TriggerAuthentication bool          `help:"Let a trigger name a TriggerAuthentication of its namespace, and read that and its Secrets from the Kubernetes API."`
-	SecretRefresh         time.Duration `default:"30s" help:"How often each TriggerAuthentication in use is read again."`
-	WatchReplicas         bool          `help:"Watch ScaledObjects and their workloads, so that drain-time mode knows how many replicas are ready, and the sentinel which HPAs an outage has left without our metric."`
-	StateDir              string        `placeholder:"DIR" help:"Keep what drain-time mode learns in this folder, so that it outlasts a restart. Servers may share one."`
-	StateConfigmaps       string        `placeholder:"NAMESPACE/PREFIX" help:"Keep it in the ConfigMaps PREFIX-0 to PREFIX-7 instead, which must exist."`
-	Kubeconfig            string        `placeholder:"FILE" help:"Reach the Kubernetes API with this file, instead of as the pod's service account."`
+	ConfigFile                    string        `name:"config" placeholder:"FILE" help:"Named connections, for connectionRef, and plugins. Changes to it, and to the files that it names, need no restart."`
+	NoInlineConnections           bool          `help:"Refuse triggers that do not use a named connection."`
+	TriggerAuthentication         bool          `help:"Let a trigger name a TriggerAuthentication of its namespace, and read that and its Secrets from the Kubernetes API."`
+	ClusterTriggerAuthentications []string      `placeholder:"NAMES" help:"Let any trigger name these ClusterTriggerAuthentications, and read them and their Secrets from the Kubernetes API."`
+	KEDANamespace                 string        `name:"keda-namespace" default:"keda" help:"Where KEDA runs, and so where those Secrets are."`
+	Observe                       []string      `placeholder:"NAMESPACES" help:"Read the built-in triggers in these namespaces, or in * for all, and report what the server would do. It changes nothing, and implies --watch-replicas."`
+	ObserveDrainTime              time.Duration `default:"60s" help:"The targetDrainTime for that report's estimates."`
+	SecretRefresh                 time.Duration `default:"30s" help:"How often each TriggerAuthentication in use is read again."`
+	WatchReplicas                 bool          `help:"Watch ScaledObjects and their workloads, so that drain-time mode knows how many replicas are ready, and the sentinel which HPAs an outage has left without our metric."`
+	StateDir                      string        `placeholder:"DIR" help:"Keep what drain-time mode learns in this folder, so that it outlasts a restart. Servers may share one."`
+	StateConfigmaps               string        `placeholder:"NAMESPACE/PREFIX" help:"Keep it in the ConfigMaps PREFIX-0 to PREFIX-7 instead, which must exist."`
+	Kubeconfig                    string        `placeholder:"FILE" help:"Reach the Kubernetes API with this file, instead of as the pod's service account."`
 }
 
 func (a Access) check() error {
@@ -46,10 +52,18 @@ func (a Access) check() error {
 		return errors.New("--state-dir conflicts with --state-configmaps; keep one")
 	case a.StateConfigmaps != "" && !stateName.MatchString(a.StateConfigmaps):
 		return fmt.Errorf("--state-configmaps is %q, but must be a namespace and the start of a name, such as keda/backlog-scaler-state", a.StateConfigmaps)
-	case a.TriggerAuthentication && a.SecretRefresh < time.Second:
+	case slices.ContainsFunc(a.Observe, func(name string) bool { return name != "*" && validation.IsDNS1123Label(name) != nil }):
+		return fmt.Errorf("--observe is %q, but must be * or names of namespaces, with commas between", strings.Join(a.Observe, ","))
+	case a.Observe != nil && a.ObserveDrainTime < time.Second:
+		return errors.New("--observe-drain-time must be at least 1s")
+	case a.readsSecrets() && a.SecretRefresh < time.Second:
 		return errors.New("--secret-refresh must be at least 1s")
 	}
 	return nil
+}
+
+func (a Access) readsSecrets() bool {
+	return a.TriggerAuthentication || a.ClusterTriggerAuthentications != nil
 }
 
 // granted is what an Access has started.
@@ -57,10 +71,13 @@ type granted struct {
 	triggers.Access
 	// workloads is nil without --watch-replicas.
 	workloads *kube.Workloads
+	// client is nil if nothing uses the Kubernetes API.
+	client dynamic.Interface
+	grants kube.Grants
 }
 
 // open starts what the flags grant. stop ends it, and waits for that.
-func (a Access) open(list []scalers.Scaler, log *slog.Logger, metrics prometheus.Registerer) (access granted, stop func(), err error) {
+func (a Access) open(list []scalers.Scaler, security Security, log *slog.Logger, metrics prometheus.Registerer) (access granted, stop func(), err error) {
 	if err := a.check(); err != nil {
 		return access, nil, err
 	}
@@ -77,7 +94,7 @@ func (a Access) open(list []scalers.Scaler, log *slog.Logger, metrics prometheus
 		}
 	}
 	var client dynamic.Interface
-	if a.TriggerAuthentication || a.WatchReplicas || a.StateConfigmaps != "" {
+	if a.WatchReplicas = a.WatchReplicas || a.Observe != nil; a.readsSecrets() || a.WatchReplicas || a.StateConfigmaps != "" {
 		if client, err = kube.NewClient(a.Kubeconfig); err != nil {
 			return access, nil, err
 		}
@@ -86,13 +103,14 @@ func (a Access) open(list []scalers.Scaler, log *slog.Logger, metrics prometheus
 
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	access.NamedOnly = a.NoInlineConnections
+	access.NamedOnly, access.client = a.NoInlineConnections, client
+	access.grants = kube.Grants{Namespaced: a.TriggerAuthentication, Cluster: a.ClusterTriggerAuthentications, KEDANamespace: a.KEDANamespace, Admits: security.Admits}
 	if store != nil {
 		access.Connections, access.Plugins = store, listed
 		running.Go(func() { store.Run(ctx) })
 	}
-	if a.TriggerAuthentication {
-		authentications := kube.NewAuthentications(client, a.SecretRefresh, log)
+	if a.readsSecrets() {
+		authentications := kube.NewAuthentications(client, access.grants, a.SecretRefresh, log)
 		access.Authentications = authentications
 		running.Go(func() {
 			<-ctx.Done()

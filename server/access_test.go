@@ -16,10 +16,10 @@ import (
 )
 
 func TestAccessIsOffUntilGranted(t *testing.T) {
-	access, stop, err := DefaultConfig().open(nil, slog.New(slog.DiscardHandler), prometheus.NewRegistry())
+	access, stop, err := DefaultConfig().open(nil, Security{}, slog.New(slog.DiscardHandler), prometheus.NewRegistry())
 	require.NoError(t, err)
 	defer stop()
-	assert.Equal(t, granted{Access: triggers.Access{Learned: access.Learned}}, access, "only the learned state is kept, in memory")
+	assert.Equal(t, triggers.Access{Learned: access.Learned}, access.Access, "only the learned state is kept, in memory")
 }
 
 func TestAccessFlagsThatCannotWork(t *testing.T) {
@@ -30,7 +30,7 @@ func TestAccessFlagsThatCannotWork(t *testing.T) {
 		"at least 1s":        {TriggerAuthentication: true, SecretRefresh: time.Millisecond},
 		"no such file":       {ConfigFile: filepath.Join(t.TempDir(), "missing")},
 	} {
-		_, _, err := access.open(nil, slog.New(slog.DiscardHandler), prometheus.NewRegistry())
+		_, _, err := access.open(nil, Security{}, slog.New(slog.DiscardHandler), prometheus.NewRegistry())
 		assert.ErrorContains(t, err, want)
 	}
 }
@@ -47,7 +47,7 @@ func TestAccessShowsABadConfigInAMetric(t *testing.T) {
 			return families[0].GetMetric()[0].GetGauge().GetValue()
 		}
 		require.NoError(t, os.WriteFile(path, []byte("connections: {}"), 0o600))
-		_, stop, err := Access{ConfigFile: path}.open(nil, slog.New(slog.DiscardHandler), metrics)
+		_, stop, err := Access{ConfigFile: path}.open(nil, Security{}, slog.New(slog.DiscardHandler), metrics)
 		require.NoError(t, err)
 		defer stop()
 		assert.Zero(t, valid("connections: ["))

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/backlog-scaler/backlog-scaler/internal/observe"
 	"github.com/backlog-scaler/backlog-scaler/internal/status"
 )
 
@@ -26,11 +27,17 @@ func (s *Server) newAdmin(metrics prometheus.Gatherer, statuses status.Lister) *
 		_, _ = fmt.Fprintln(w, "ok")
 	})
 	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))
-	switch page := status.Page(statuses); s.config.StatusPage {
-	case "all":
-		mux.Handle("GET /{$}", page)
-	case "local":
-		mux.Handle("GET /{$}", localOnly(page))
+	var observed func() observe.Report
+	if s.observer != nil {
+		observed = s.observer.Report
+	}
+	for pattern, handler := range map[string]http.Handler{"GET /{$}": status.Page(statuses, observed), "GET /report": http.HandlerFunc(s.serveReport)} {
+		switch s.config.StatusPage {
+		case "all":
+			mux.Handle(pattern, handler)
+		case "local":
+			mux.Handle(pattern, localOnly(handler))
+		}
 	}
 	return newHTTPServer(mux, s.log, slog.LevelWarn)
 }

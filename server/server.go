@@ -20,6 +20,7 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/reflection"
 
+	"github.com/backlog-scaler/backlog-scaler/internal/observe"
 	"github.com/backlog-scaler/backlog-scaler/internal/status"
 	"github.com/backlog-scaler/backlog-scaler/internal/triggers"
 	explainv1 "github.com/backlog-scaler/backlog-scaler/proto/backlogscaler/explain/v1"
@@ -38,6 +39,9 @@ type Server struct {
 	// Closing stopping has every open stream end with OK, which resets KEDA's back-off.
 	stopping   chan struct{}
 	stopAccess func()
+	// observer is nil without --observe.
+	observer      *observe.Observer
+	stopObserving func()
 
 	grpc          *grpc.Server
 	health        *health.Server
@@ -70,11 +74,16 @@ func New(config Config, log *slog.Logger, list ...scalers.Scaler) (_ *Server, er
 		return nil, err
 	}
 	var access granted
-	if access, s.stopAccess, err = config.open(list, log, metrics); err != nil {
+	if access, s.stopAccess, err = config.open(list, config.Security, log, metrics); err != nil {
 		return nil, err
 	}
 	if s.registry, err = triggers.New(list, access.Access, config.Limits, log, metrics); err != nil {
 		return nil, err
+	}
+	if config.Observe != nil {
+		if s.observer, s.stopObserving, err = config.startObserving(list, access, log); err != nil {
+			return nil, err
+		}
 	}
 	statuses := status.Lister(s.registry.Statuses)
 	if access.workloads != nil {
@@ -142,6 +151,9 @@ func (s *Server) release() {
 		go func() {
 			defer close(closed)
 			s.registry.Close()
+			if s.stopObserving != nil {
+				s.stopObserving()
+			}
 		}()
 		select {
 		case <-closed:

@@ -17,7 +17,9 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/backlog-scaler/backlog-scaler/internal/kube"
+	"github.com/backlog-scaler/backlog-scaler/internal/manifest"
 	"github.com/backlog-scaler/backlog-scaler/internal/policy"
+	"github.com/backlog-scaler/backlog-scaler/internal/sentinel"
 	"github.com/backlog-scaler/backlog-scaler/internal/standin"
 	"github.com/backlog-scaler/backlog-scaler/internal/triggers"
 	"github.com/backlog-scaler/backlog-scaler/scalers"
@@ -150,7 +152,7 @@ type (
 
 func (c oneConnection) Lookup(_, _, _ string) (map[string]string, error) { return c, nil }
 
-func (a oneAuthentication) Lookup(context.Context, string, string) (map[string]string, error) {
+func (a oneAuthentication) Lookup(context.Context, string, string, string, bool) (map[string]string, error) {
 	return a, nil
 }
 
@@ -168,12 +170,30 @@ func (e example) serve(t *testing.T) error {
 func TestExamplesParse(t *testing.T) {
 	all := examples(t)
 	require.Greater(t, len(all), len(builtIn()))
-	assert.True(t, slices.ContainsFunc(all, func(e example) bool { return e.Named != nil }), "one has a named connection")
 	for _, e := range all {
 		assert.NoError(t, e.serve(t), e.file)
 	}
 	all[0].Metadata["misspelt"] = "1"
 	assert.ErrorContains(t, all[0].serve(t), "misspelt", "this test would miss a wrong key")
+}
+
+// By default the chart has mutual TLS, no named connection and no right to a Secret.
+func TestExamplesWorkWithTheChartsDefaults(t *testing.T) {
+	for name, text := range readFiles(t, "examples/*.yaml", "examples/rq/scaledobject.yaml") {
+		objects, err := manifest.Read([]byte(text))
+		require.NoError(t, err, name)
+		require.NotEmpty(t, objects, name)
+		for _, object := range objects {
+			for _, trigger := range object.Spec.Triggers {
+				assert.Equal(t, &sentinel.AuthenticationRef{Name: "backlog-scaler", Kind: "ClusterTriggerAuthentication"}, trigger.AuthenticationRef, name)
+				assert.Equal(t, "backlog-scaler.keda:9090", trigger.Metadata["scalerAddress"], name)
+				assert.Empty(t, trigger.Metadata["connectionRef"]+trigger.Metadata["triggerAuthentication"], name)
+			}
+		}
+		migrated, _, err := runMigrate(t, text, "-")
+		require.NoError(t, err)
+		assert.Equal(t, text, migrated, "%s lacks nothing, such as a sentinel", name)
+	}
 }
 
 // TestTheDocumentedMigration checks that each diff in the manual is what migrate does.

@@ -127,7 +127,7 @@ func TestMigrateConvertsWhatTheServerAcceptsWhicheverKeysAreHidden(t *testing.T)
 		{"prometheus", migratePrometheus, "authModes: oauth, " + oauthKeys},
 		{"prometheus", migratePrometheus, "awsRegion: eu-west-1, " + awsKeys},
 		{"prometheus", migratePrometheus, "GoogleApplicationCredentials: GOOGLE"},
-		{"aws-sqs-queue", `queueLength: "9"`, migrateSQS + `, awsSessionToken: t, awsRoleArn: "arn:aws:iam::123456789012:role/r", ` + awsKeys},
+		{"aws-sqs-queue", `queueLength: "9"`, migrateSQS + `, awsSessionToken: t, ` + awsKeys},
 		{"aws-sqs-queue", "awsRegion: eu-west-1", `queueURL: jobs, awsEndpoint: "http://localstack:4566", ` + awsKeys},
 		{"azure-servicebus", `messageCount: "9"`, "topicName: t, subscriptionName: s, namespace: shop, " + busConnection},
 		{"gcp-pubsub", `value: "9"`, "subscriptionName: jobs, credentials: GOOGLE"},

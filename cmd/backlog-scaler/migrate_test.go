@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -122,10 +123,10 @@ func TestMigrateLeavesALoginThatAuthModesWouldRefuse(t *testing.T) {
 func TestMigrateExplainsWhatTheScalersRefuse(t *testing.T) {
 	for text, why := range map[string]string{
 		builtInTrigger("kafka", migrateKafka+`, lagTreshold: "9"`):                             `did you mean "lagThreshold"?`,
-		builtInTrigger("kafka", migrateKafka+", sasl: gssapi", "username", "keytab"):           "keytab is not supported",
+		builtInTrigger("kafka", migrateKafka+", sasl: gssapi", "username", "keytab"):           "a file on the server, for keytab",
 		builtInTrigger("kafka", migrateKafka+", sasl: gssapi", "?"):                            "named connection",
 		builtInTrigger("kafka", migrateKafka+", sasl: oauthbearer, awsRegion: x", "?"):         "may be a pod identity",
-		builtInTrigger("nats-jetstream", migrateNATS):                                          "--set nats-jetstream.natsServers=VALUE",
+		builtInTrigger("nats-jetstream", migrateNATS):                                          "--set nats-jetstream.natsClientPort=4222",
 		builtInTrigger("redis-cluster", `listName: l, databaseIndex: "3"`, "?"):                "databaseIndex",
 		builtInTrigger("postgresql", "connectionFromEnv: C, query: SELECT 1"):                  "targetQueryValue",
 		builtInTrigger("aws-sqs-queue", migrateSQS, "?"):                                       "may be a pod identity",
@@ -169,7 +170,7 @@ func TestMigrateInPlace(t *testing.T) {
 	out, report, err := runMigrate(t, "", "--in-place", link, other)
 	require.NoError(t, err)
 	assert.Empty(t, out)
-	assert.Equal(t, link+":6: ScaledObject o, trigger 0 (kafka): converted\n1 converted, 0 left alone, 0 of other types.\n", report)
+	assert.Regexp(t, "^"+regexp.QuoteMeta(link)+`:6: ScaledObject o, trigger 0 \(kafka\): converted\n.*\n1 converted, 0 left alone, 0 of other types.\n$`, report)
 	assert.Equal(t, want, content())
 	info, err := os.Stat(file)
 	require.NoError(t, err)

@@ -3,7 +3,7 @@
 name: ""
 
 image:
-  # Build it from the Dockerfile, and name your own registry here.
+  # Push it with `make image IMAGE=…`, and name your own registry here.
   repository: backlog-scaler
   # The default is the chart's appVersion.
   tag: ""
@@ -30,8 +30,15 @@ tls:
   generation: 1
   days: 3650
   clusterDomain: cluster.local
-  # Your own Secrets instead, each with tls.crt, tls.key and ca.crt. Set both
-  # when the chart is rendered without a cluster, as Argo CD does.
+  # Has cert-manager issue them instead. Use this, or your own Secrets, where the
+  # chart is rendered without a cluster, as by Argo CD.
+  certManager:
+    enabled: false
+    # The chart makes a CA of its own, which needs the release in keda.namespace.
+    # Elsewhere, name a ClusterIssuer that signs for nobody else, as in
+    # {kind: ClusterIssuer, name: backlog-scaler}.
+    issuerRef: {}
+  # Your own Secrets instead, each with tls.crt, tls.key and ca.crt.
   serverSecret: "" # in the release's namespace
   clientSecret: "" # in keda.namespace
 
@@ -48,6 +55,18 @@ triggerAuthentication:
   # The namespaces whose triggers may use the key triggerAuthentication, or
   # ["*"]. The server gets the right to read any Secret in them by name.
   namespaces: []
+  # The ClusterTriggerAuthentications that any trigger may use, each with the
+  # Secrets and ConfigMaps of keda.namespace that it refers to.
+  cluster: {}
+  #  shared-kafka: [kafka-login]
+
+observe:
+  # Reads the built-in triggers of these namespaces, or of ["*"], and reports what
+  # the server would do with them. It changes nothing, and implies watchReplicas.
+  # Credentials are read only as triggerAuthentication allows.
+  namespaces: []
+  # The targetDrainTime for the report's estimates.
+  drainTime: 60s
 
 # Named connections, as in the config file. A change needs no restart.
 connections: {}

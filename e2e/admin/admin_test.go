@@ -15,7 +15,10 @@ type site struct {
 
 const values = `
 triggerAuthentication:
-  namespaces: [owner, neighbour, rotating, migrated]
+  namespaces: [owner, neighbour, rotating, migrated, observed, inherited]
+  cluster: {shared: [cluster-login], sly: [copied-certificate]}
+observe:
+  namespaces: [observed]
 connectionSecrets: [shared-login]
 connections:
   shared:
@@ -32,7 +35,7 @@ func TestInstalledChart(t *testing.T) {
 	s := site{broker: startBroker(t)}
 	cluster := harness.StartCluster(t)
 	namespaces := fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: {pod-security.kubernetes.io/enforce: restricted}}}", releaseNamespace)
-	for _, name := range []string{"owner", "neighbour", "rotating", "migrated"} {
+	for _, name := range []string{"owner", "neighbour", "rotating", "migrated", "observed", "inherited"} {
 		namespaces += fmt.Sprintf("\n---\n{apiVersion: v1, kind: Namespace, metadata: {name: %s}}", name)
 	}
 	cluster.Apply(t, "---\n"+namespaces+"\n"+passwordSecret(releaseNamespace, "shared-login", "shared-s3cret"))
@@ -50,6 +53,9 @@ func TestInstalledChart(t *testing.T) {
 			"a TriggerAuthentication rotates":        s.testSecretRotation,
 			"a migrated object scales as it did":     s.testMigratedObject,
 			"a migrated ScaledJob runs jobs":         s.testMigratedJob,
+			"built-in triggers are observed":         s.testObserving,
+			"other authentications are migrated":     s.testOtherAuthentications,
+			"KEDA's certificate reaches no trigger":  s.testClientCertificateStays,
 			"the sidecar patch applies":              s.testSidecar,
 			"other values pass the API's validation": s.testOtherValues,
 		} {

@@ -36,11 +36,15 @@ func (s site) testPodsAreAdmitted(t *testing.T) {
 
 func (s site) testRights(t *testing.T) {
 	for request, want := range map[string]string{
-		"get secrets --namespace owner":       "yes",
-		"list secrets --namespace owner":      "no",
-		"get secrets --namespace keda":        "no",
-		"watch deployments --all-namespaces":  "yes",
-		"patch deployments --namespace owner": "no",
+		"get secrets --namespace owner":              "yes",
+		"list secrets --namespace owner":             "no",
+		"get secrets --namespace keda":               "no",
+		"get secrets/cluster-login --namespace keda": "yes",
+		"list jobs --namespace observed":             "yes",
+		"list jobs --namespace owner":                "no",
+		"patch scaledobjects --namespace observed":   "no",
+		"watch deployments --all-namespaces":         "yes",
+		"patch deployments --namespace owner":        "no",
 
 		"update configmaps/backlog-scaler-state-7 --namespace " + releaseNamespace: "yes",
 		"update configmaps/other --namespace " + releaseNamespace:                  "no",
@@ -187,16 +191,31 @@ func render(t *testing.T, set string) (manifests, complaint string, err error) {
 
 func TestChartRefusesValuesThatCannotWork(t *testing.T) {
 	for set, why := range map[string]string{
-		"tls.serverSecret=mine":       "go together",
-		"serviceMonitor.enabled=true": "needs networkPolicy.metricsFrom",
-		"resources.limits.memory=1GB": "not a quantity",
-		"replicaCount=3":              "replicaCount",
-		"plugins[0].scalerType=rq":    "address",
-		"connections.c.keys.a=b":      "namespaces",
+		"tls.serverSecret=mine":                                     "go together",
+		"serviceMonitor.enabled=true":                               "needs networkPolicy.metricsFrom",
+		"resources.limits.memory=1GB":                               "not a quantity",
+		"tls.certManager.enabled=true":                              "install in keda.namespace",
+		"triggerAuthentication.cluster.a={release-name-client-tls}": "no trigger may have",
+		"replicaCount=3":                                            "replicaCount",
+		"plugins[0].scalerType=rq":                                  "address",
+		"connections.c.keys.a=b":                                    "namespaces",
 	} {
 		_, complaint, err := render(t, set)
 		assert.Error(t, err)
 		assert.Contains(t, complaint, why)
+	}
+}
+
+// Argo CD renders with no cluster, and applies whatever has changed.
+func TestChartRendersTheSameEachTimeWithCertManager(t *testing.T) {
+	for set, issuers := range map[string]int{"keda.namespace=default": 2, "tls.certManager.issuerRef.kind=ClusterIssuer,tls.certManager.issuerRef.name=ours": 0} {
+		first, complaint, err := render(t, "tls.certManager.enabled=true,"+set)
+		require.NoError(t, err, complaint)
+		second, _, _ := render(t, "tls.certManager.enabled=true,"+set)
+		assert.Equal(t, first, second)
+		assert.Equal(t, issuers, strings.Count(first, "\nkind: Issuer\n"))
+		assert.Regexp(t, `(?s)secretName: release-name-tls\n  dnsNames: [^\n]*"release-name.default".*secretName: release-name-client-tls\n`, first)
+		assert.NotContains(t, first, "tls.key: ")
 	}
 }
 

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -74,4 +75,47 @@ func (s site) testSecretRotation(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+// testOtherAuthentications migrates triggers whose login is in the workload's environment, in a
+// ClusterTriggerAuthentication, and in both the trigger and a Secret.
+func (s site) testOtherAuthentications(t *testing.T) {
+	const namespace = "inherited"
+	s.broker.setPassword(t, namespace, "inherited-s3cret")
+	s.cluster.Apply(t, passwordSecret("keda", "cluster-login", "inherited-s3cret")+login(namespace, "wrong-s3cret")+`---
+{apiVersion: keda.sh/v1alpha1, kind: ClusterTriggerAuthentication, metadata: {name: shared}, spec: {secretTargetRef: [{parameter: password, name: cluster-login, key: password}]}}
+---
+{apiVersion: keda.sh/v1alpha1, kind: TriggerAuthentication, metadata: {name: env, namespace: inherited}, spec: {env: [{parameter: password, name: PASSWORD}]}}`)
+	for name, c := range map[string]struct{ kind, authentication, password string }{
+		"env": {"TriggerAuthentication", "env", ""}, "cluster": {"ClusterTriggerAuthentication", "shared", ""}, "both": {"TriggerAuthentication", "login", "inherited-s3cret"},
+	} {
+		s.broker.push(t, "inherited-"+name, 5)
+		workload := s.cluster.Deploy(t, harness.Workload{Namespace: namespace, Name: name, Env: map[string]string{"PASSWORD": "inherited-s3cret"}, Triggers: []harness.Trigger{{
+			Type: "redis", AuthenticationRef: map[string]string{"name": c.authentication, "kind": c.kind},
+			Metadata: map[string]string{"address": s.broker.addr, "username": namespace, "listName": "inherited-" + name, "password": c.password},
+		}}})
+		workload.WaitReplicas(t, 1)
+		s.migrateLive(t, namespace, "scaledobject/"+name, strings.ToLower(c.kind)+"/"+c.authentication)
+		s.broker.push(t, "inherited-"+name, 10)
+		workload.WaitReplicas(t, 3)
+	}
+}
+
+// testClientCertificateStays has an admin list, by mistake, a copy of the certificate's key under an innocent name.
+func (s site) testClientCertificateStays(t *testing.T) {
+	files := s.secret(t, "keda", clientSecret)
+	s.cluster.Apply(t, fmt.Sprintf(`---
+{apiVersion: v1, kind: Secret, metadata: {name: copied-certificate, namespace: keda}, stringData: {a: %q, b: %q}}
+---
+{apiVersion: keda.sh/v1alpha1, kind: ClusterTriggerAuthentication, metadata: {name: sly}, spec: {secretTargetRef: [{parameter: password, name: copied-certificate, key: b}]}}`,
+		files["tls.crt"], files["tls.key"]))
+	client := s.dial(t, s.kedaTLS(t))
+	for name, why := range map[string]string{"sly": "no trigger may have that", releaseName: "that an admin has listed"} {
+		harness.Eventually(t, "the reason "+why, func() error {
+			if err := client.AwaitError(t, list("owner", "any", "address", s.broker.addr, "clusterTriggerAuthentication", name)); !strings.Contains(err.Error(), why) {
+				return err
+			}
+			return nil
+		})
+	}
 }

@@ -30,20 +30,20 @@ func chartPath(t testing.TB) string {
 	return filepath.Join(harness.Root(t), "deploy", "backlog-scaler")
 }
 
-// A release is the installed chart, with our binary running in place of one pod.
+// A release is the installed chart, with our image running in place of one pod.
 type release struct {
 	*harness.Server
 	cluster *harness.Cluster
-	// root stands for the container's file system.
-	root string
+	// image has the container's file system.
+	image
 	// kubeconfig has the rights of the pod's service account.
 	kubeconfig string
 }
 
 // install installs the chart, and runs the container as the Deployment describes
-// it. Only the ports, the root of the mounts and the way to the API differ.
+// it. Only the ports and the way to the API differ.
 func install(t *testing.T, cluster *harness.Cluster, values string) *release {
-	r := &release{cluster: cluster, root: t.TempDir(), Server: &harness.Server{AdminAddr: harness.Addr(t)}}
+	r := &release{cluster: cluster, image: unpackImage(t), Server: &harness.Server{AdminAddr: harness.Addr(t)}}
 	r.Addr, r.SentinelAddr = harness.ServerAddrs(t)
 	cluster.Helm(t, "install", releaseName, chartPath(t), "--namespace", releaseNamespace, "--values", harness.WriteFile(t, "values.yaml", values))
 	r.syncVolumes(t)
@@ -51,11 +51,14 @@ func install(t *testing.T, cluster *harness.Cluster, values string) *release {
 	pod := r.pod(t)
 	container := pod.Containers[0]
 	r.kubeconfig = cluster.KubeconfigFor(t, releaseNamespace, pod.ServiceAccountName)
-	relocate := strings.NewReplacer("=:9090", "="+r.Addr, "=:9091", "="+r.AdminAddr, "=:9190", "="+r.SentinelAddr, "=/", "="+r.root+"/")
+	relocate := strings.NewReplacer("=:9090", "="+r.Addr, "=:9091", "="+r.AdminAddr, "=:9190", "="+r.SentinelAddr)
 	args := strings.Split(relocate.Replace(strings.Join(container.Args, "\n")), "\n")
 	require.Subset(t, args, []string{"--listen=" + r.Addr, "--admin-listen=" + r.AdminAddr})
 	require.True(t, *pod.AutomountServiceAccountToken)
-	r.Process = harness.Start(t, harness.Command{Path: harness.Binary(t), Args: append(args, "--kubeconfig", r.kubeconfig), Dir: r.root})
+	require.Empty(t, container.Command, "the image's entrypoint runs")
+	whole := harness.Run(t, cluster.KubectlCommand("config", "view", "--kubeconfig", r.kubeconfig, "--flatten", "--raw"))
+	require.NoError(t, os.WriteFile(filepath.Join(r.root, "kubeconfig"), []byte(whole), 0o400))
+	r.Process = harness.Start(t, r.command(t, append(args, "--kubeconfig", "/kubeconfig")...))
 	for _, probe := range []*corev1.Probe{container.StartupProbe, container.LivenessProbe, container.ReadinessProbe} {
 		r.Await(t, probe.HTTPGet.Path, func() error {
 			_, err := r.Admin(probe.HTTPGet.Path)
@@ -99,7 +102,9 @@ func (r *release) syncVolumes(t *testing.T) {
 		}
 		path := filepath.Join(r.root, mount.MountPath)
 		require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
-		require.NoError(t, os.Symlink(dir, path+".new"))
+		link, err := filepath.Rel(filepath.Dir(path), dir)
+		require.NoError(t, err)
+		require.NoError(t, os.Symlink(link, path+".new"))
 		require.NoError(t, os.Rename(path+".new", path))
 	}
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // sizeQuery is the one in the manual.
-const sizeQuery = `node_memory_Inactive_file_bytes{job="kafka-nodes"}`
+const sizeQuery = `node_memory_Inactive_file_bytes{job="kafka-nodes"} - node_memory_Mapped_bytes`
 
 // watchMemory starts node-exporter, and a Prometheus that scrapes it as broker 0.
 func watchMemory(tb testing.TB) (exporter *harness.Process, url string) {

@@ -7,6 +7,7 @@ spec:
     name: emails
   triggers:
     - type: external-push
+      authenticationRef: {name: backlog-scaler, kind: ClusterTriggerAuthentication}
       metadata:
         scalerAddress: backlog-scaler.keda:9090
         scalerType: rq

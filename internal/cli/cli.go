@@ -19,6 +19,7 @@ import (
 type Commands struct {
 	Explain     explainCommand     `cmd:"" help:"Show each trigger's backlog, the replicas that it implies, and why."`
 	Simulate    simulateCommand    `cmd:"" help:"Replay a traffic trace in drain-time mode and under thresholds."`
+	Report      reportCommand      `cmd:"" help:"Show what a server that runs with --observe would do with KEDA's built-in triggers."`
 	Migrate     migrateCommand     `cmd:"" help:"Rewrite KEDA's built-in triggers to use this server."`
 	Keys        keysCommand        `cmd:"" help:"Print each scaler's keys, with their defaults and help."`
 	CheckPlugin checkPluginCommand `cmd:"" help:"Say which rules a plugin's gRPC service breaks."`

@@ -111,6 +111,7 @@ func (c explainCommand) localAsker(list []scalers.Scaler) (ask explain.Asker, re
 	if err != nil {
 		return nil, nil, err
 	}
+	access.Uncounted = "only a running server does, so ask it with --server"
 	registry, err := triggers.New(list, access, limits, slog.New(slog.DiscardHandler), prometheus.NewRegistry())
 	if err != nil {
 		stop()

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
@@ -21,7 +22,9 @@ type migrateCommand struct {
 	ScalerAddress         string   `default:"backlog-scaler.keda:9090" help:"Where KEDA finds the server."`
 	ClusterAuthentication string   `default:"backlog-scaler" help:"The ClusterTriggerAuthentication that holds KEDA's client certificate."`
 	Plaintext             bool     `help:"Write triggers for a server that runs without TLS."`
-	Set                   []string `sep:"none" placeholder:"TYPE.KEY=VALUE" help:"Add a key to each converted trigger of a type, such as nats-jetstream.natsServers=nats:4222."`
+	Set                   []string `sep:"none" placeholder:"TYPE.KEY=VALUE" help:"Add a key to each converted trigger of a type, such as nats-jetstream.natsClientPort=4222 or kafka.connectionRef=orders."`
+	Connections           string   `placeholder:"FILE" help:"Also convert the triggers that need a named connection, as for a pod identity, and add those to this file of chart values."`
+	Namespace             string   `short:"n" default:"default" help:"The namespace of objects that state none, for --connections."`
 }
 
 // Validate is called by kong.
@@ -31,6 +34,9 @@ func (c migrateCommand) Validate() error {
 	}
 	if c.ClusterAuthentication == "" {
 		return errors.New("--cluster-authentication is empty; for a server without TLS, use --plaintext")
+	}
+	if c.Connections == standardInput || slices.Contains(c.Files, c.Connections) {
+		return errors.New("--connections takes a file of the chart's values, and not a manifest or standard input")
 	}
 	if c.InPlace && slices.Contains(c.Files, standardInput) {
 		return errors.New("--in-place cannot rewrite standard input")
@@ -43,7 +49,7 @@ var setting = regexp.MustCompile(`^([a-z0-9-]+)\.(\w+)=(.+)$`)
 func (c migrateCommand) options(list []scalers.Scaler) (migrate.Options, error) {
 	options := migrate.Options{
 		Scalers: list, ScalerAddress: c.ScalerAddress, ClusterAuthentication: c.ClusterAuthentication,
-		Set: map[string]map[string]string{},
+		Set: map[string]map[string]string{}, Connections: c.Connections != "", Namespace: c.Namespace,
 	}
 	if c.Plaintext {
 		options.ClusterAuthentication = ""
@@ -73,6 +79,22 @@ func (c migrateCommand) Run(streams Console, list []scalers.Scaler) error {
 		}
 	}
 	results := migrate.Files(texts, options)
+	var connections []migrate.Connection
+	for _, result := range results {
+		for _, finding := range result.Findings {
+			if finding.Connection != nil {
+				connections = append(connections, *finding.Connection)
+			}
+		}
+	}
+	// The values go first, so that no manifest names a connection that was never written.
+	if c.Connections != "" {
+		if err := addValues(c.Connections, connections); err != nil {
+			return fmt.Errorf("--connections %s: %w", c.Connections, err)
+		}
+	}
+	report := bufio.NewWriter(streams.Err)
+	defer report.Flush()
 
 	counts := map[migrate.Outcome]int{}
 	for i, result := range results {
@@ -83,7 +105,7 @@ func (c migrateCommand) Run(streams Console, list []scalers.Scaler) error {
 		}
 		for _, finding := range result.Findings {
 			counts[finding.Outcome]++
-			printFinding(streams.Err, c.Files[i], finding)
+			printFinding(report, c.Files[i], finding)
 		}
 	}
 	if !c.InPlace {
@@ -91,10 +113,11 @@ func (c migrateCommand) Run(streams Console, list []scalers.Scaler) error {
 			return err
 		}
 	}
-	fmt.Fprintf(streams.Err, "%d converted, %d left alone, %d of other types.\n",
+	printTodo(report, c.Connections, connections)
+	fmt.Fprintf(report, "%d converted, %d left alone, %d of other types.\n",
 		counts[migrate.Converted], counts[migrate.LeftAlone], counts[migrate.NoScaler])
 	if n := counts[migrate.Updated]; n > 0 {
-		fmt.Fprintf(streams.Err, "%d updated.\n", n)
+		fmt.Fprintf(report, "%d updated.\n", n)
 	}
 	if n := counts[migrate.Unreadable]; n > 0 {
 		return fmt.Errorf("%d of the documents could not be read, and are unchanged", n)
@@ -114,11 +137,29 @@ func printFinding(w io.Writer, file string, finding migrate.Finding) {
 	for _, detail := range finding.Details {
 		fmt.Fprintf(w, "    %s\n", detail)
 	}
+	for _, difference := range finding.Differences {
+		fmt.Fprintf(w, "    its numbers will differ: %s\n", difference)
+	}
+}
+
+func printTodo(w io.Writer, file string, connections []migrate.Connection) {
+	seen := map[string]bool{}
+	for _, c := range connections {
+		if len(seen) == 0 {
+			fmt.Fprintf(w, "%s has the named connections, as chart values. An admin must check each address there, as the server's identity will be sent to it, and then:\n", file)
+		}
+		if !seen[c.Name] {
+			for _, todo := range c.Todo {
+				fmt.Fprintf(w, "    %s: %s\n", c.Name, todo)
+			}
+		}
+		seen[c.Name] = true
+	}
 }
 
 // joinManifests makes one YAML stream of the files.
 func joinManifests(results []migrate.Result) []byte {
-	out := slices.Clone(results[0].Text)
+	out := results[0].Text
 	for _, result := range results[1:] {
 		if !bytes.HasSuffix(out, []byte("\n")) {
 			out = append(out, '\n')

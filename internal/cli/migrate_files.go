@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"unicode/utf8"
@@ -12,6 +13,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/backlog-scaler/backlog-scaler/internal/manifest"
+	"github.com/backlog-scaler/backlog-scaler/internal/migrate"
 )
 
 const standardInput = "-"
@@ -36,6 +38,25 @@ func readManifest(name string, stdin io.Reader) ([]byte, error) {
 	}
 	text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
 	return text, err
+}
+
+// addValues adds connections to a file of chart values, which it makes if need be. Only its owner may read a new one, as it can hold a password.
+func addValues(name string, connections []migrate.Connection) error {
+	old, err := readManifest(name, nil)
+	isNew := errors.Is(err, fs.ErrNotExist)
+	if err != nil && !isNew {
+		return err
+	}
+	text, err := migrate.Values(old, connections)
+	switch {
+	case err != nil:
+		return err
+	case isNew:
+		return os.WriteFile(name, text, 0o600)
+	case len(connections) == 0:
+		return nil
+	}
+	return replaceFile(name, text)
 }
 
 // replaceFile gives a file new content, all at once or not at all. It follows

@@ -32,6 +32,8 @@ type Estimate struct {
 	// Holding is the replicas that have work in hand.
 	Holding int
 
+	// Uncounted is the observation's.
+	Uncounted  string
 	Fleet      Fleet
 	Saturation Saturation
 }
@@ -52,6 +54,8 @@ type Observation struct {
 	At       time.Time
 	Sample   scalers.Sample
 	Replicas scalers.Optional[Replicas]
+	// Uncounted says, for the reasons, why Replicas may be unknown.
+	Uncounted string
 }
 
 // Config is what an Estimator is told by the trigger's keys.
@@ -90,7 +94,7 @@ func (e *Estimator) Measures() bool { return e.learner != nil }
 func (e *Estimator) Observe(o Observation, asked int) Estimate {
 	s := o.Sample
 	st := e.meter.step(o.At, s)
-	estimate := Estimate{Recent: e.recent.add(st)}
+	estimate := Estimate{Recent: e.recent.add(st), Uncounted: o.Uncounted}
 	if e.learner != nil {
 		e.learner.follow(o, st, asked)
 	}

@@ -34,7 +34,7 @@ func Local(registry *triggers.Registry, getenv func(string) string) Asker {
 		s, err := registry.Explain(ctx, ref)
 		if err != nil {
 			if known, ok := errors.AsType[*triggers.Error](err); ok && known.Fault == triggers.Denied {
-				err = fmt.Errorf("%w; ask that server with --server", err)
+				err = denied(ref, err)
 			}
 			return nil, errors.New(strings.Join(append([]string{err.Error()}, unset...), "; "))
 		}
@@ -63,4 +63,14 @@ func Remote(conn grpc.ClientConnInterface) Asker {
 		}
 		return response.GetExplanation(), nil
 	}
+}
+
+// denied puts a refusal in terms of this command, which has none of a server's flags for Kubernetes.
+func denied(ref triggers.Ref, err error) error {
+	for _, key := range []string{"triggerAuthentication", "clusterTriggerAuthentication"} {
+		if ref.Metadata[key] != "" {
+			return fmt.Errorf("%s: only a running server reads that; ask it with --server", key)
+		}
+	}
+	return fmt.Errorf("%w; ask that server with --server", err)
 }

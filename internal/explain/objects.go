@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -17,12 +16,8 @@ import (
 	pb "github.com/backlog-scaler/backlog-scaler/proto/backlogscaler/explain/v1"
 )
 
-const (
-	// asksAtOnce lets a large file's triggers share batches and time-outs.
-	asksAtOnce = 256
-	// kedaMaxReplicas is KEDA's default maxReplicaCount.
-	kedaMaxReplicas = 100
-)
+// asksAtOnce lets a large file's triggers share batches and time-outs.
+const asksAtOnce = 256
 
 // An Asker explains one trigger, given as its manifest has it.
 type Asker func(context.Context, triggers.Ref) (*pb.Explanation, error)
@@ -83,32 +78,10 @@ func explainTrigger(ctx context.Context, object manifest.Object, index int, name
 	e.Kind, e.Namespace, e.Name, e.Trigger = object.Kind, ref.Namespace, ref.Name, new(int32(index))
 	e.Warnings = sentinelWarnings(object, index)
 	if e.GetError() == "" {
-		bound(e, object)
+		Bound(e, object)
 		if trigger.MetricType != "" && trigger.MetricType != "AverageValue" {
 			e.Reasons = append(e.Reasons, fmt.Sprintf("These replicas assume metricType AverageValue, but the trigger has %q.", trigger.MetricType))
 		}
 	}
 	return e
-}
-
-// bound applies the object's replica bounds, as KEDA and the HPA will.
-func bound(e *pb.Explanation, object manifest.Object) {
-	spec := object.Spec
-	set := func(replicas int32, key string) {
-		if replicas != e.GetReplicas() {
-			e.Reasons = append(e.Reasons, fmt.Sprintf("%s makes that %d in place of %d.", key, replicas, e.GetReplicas()))
-			e.Replicas = &replicas
-		}
-	}
-	if !e.GetActive() && spec.IdleReplicaCount != nil {
-		set(*spec.IdleReplicaCount, "idleReplicaCount")
-		return
-	}
-	if !e.GetActive() && spec.MinReplicaCount > 0 && object.Kind == "ScaledObject" && e.GetValue() > 0 {
-		// Activation decides only between zero and one; above that the HPA follows the value.
-		e.Reasons = append(e.Reasons, "With minReplicaCount above 0, the activation threshold has no effect.")
-		e.Replicas = new(int32(min(math.Ceil(e.GetValue()/e.GetTarget()), math.MaxInt32)))
-	}
-	set(max(e.GetReplicas(), spec.MinReplicaCount), "minReplicaCount")
-	set(min(e.GetReplicas(), *cmp.Or(spec.MaxReplicaCount, new(int32(kedaMaxReplicas)))), "maxReplicaCount")
 }

@@ -1,11 +1,15 @@
 package kube
 
 import (
+	"cmp"
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -34,10 +38,22 @@ const (
 
 var errStopped = errors.New("the server is stopping")
 
+// Grants is what the admin lets triggers read.
+type Grants struct {
+	// Namespaced allows a namespace's own TriggerAuthentications, and its workloads' environment.
+	Namespaced bool
+	// Cluster lists the ClusterTriggerAuthentications that any trigger may use. What they refer to is in KEDANamespace.
+	Cluster       []string
+	KEDANamespace string
+	// Admits reports whether a client with this certificate, and those that follow it, could call the server.
+	Admits func(chain []*x509.Certificate) bool
+}
+
 // Authentications holds the parameters of the TriggerAuthentications in use. It
 // polls them, because a watch would need the right to list every Secret.
 type Authentications struct {
 	client  dynamic.Interface
+	grants  Grants
 	log     *slog.Logger
 	refresh time.Duration
 	slots   chan struct{}
@@ -48,7 +64,7 @@ type Authentications struct {
 	pollers sync.WaitGroup
 
 	mu           sync.Mutex
-	entries      map[objectName]*authentication
+	entries      map[request]*authentication
 	perNamespace map[string]int
 }
 
@@ -64,14 +80,14 @@ type authentication struct {
 
 // NewAuthentications returns an Authentications that reads each object again
 // about every refresh, until Close.
-func NewAuthentications(client dynamic.Interface, refresh time.Duration, log *slog.Logger) *Authentications {
+func NewAuthentications(client dynamic.Interface, grants Grants, refresh time.Duration, log *slog.Logger) *Authentications {
 	ctx, cancel := context.WithCancel(context.Background())
 	return &Authentications{
-		client: client, log: log, refresh: refresh,
+		client: client, grants: grants, log: log, refresh: refresh,
 		slots: make(chan struct{}, concurrentReads),
 		pace:  rate.NewLimiter(refreshesPerSecond, refreshesPerSecond),
 		ctx:   ctx, cancel: cancel,
-		entries:      map[objectName]*authentication{},
+		entries:      map[request]*authentication{},
 		perNamespace: map[string]int{},
 	}
 }
@@ -84,11 +100,42 @@ func (a *Authentications) Close() {
 	a.pollers.Wait()
 }
 
-// Lookup returns a TriggerAuthentication's parameters, which the caller must not
-// change. Only the first call for a name waits for the API. The last good values
+// Lookup returns the parameters that a TriggerAuthentication, or one of the cluster, gives an object's trigger.
+// The caller must not change them. Only the first call for a name waits for the API. The last good values
 // outlive an outage of the API, but not a deletion or the loss of permission.
-func (a *Authentications) Lookup(ctx context.Context, namespace, name string) (map[string]string, error) {
-	entry, err := a.use(objectName{namespace, name})
+func (a *Authentications) Lookup(ctx context.Context, namespace, object, name string, cluster bool) (map[string]string, error) {
+	q := authenticationRequest(namespace, name, cluster)
+	parameters, err := a.answer(ctx, q)
+	if errors.Is(err, errPerObject) {
+		q.namespace, q.object = namespace, object
+		return a.answer(ctx, q)
+	}
+	return parameters, err
+}
+
+// Spec returns that of an authentication, as JSON.
+func (a *Authentications) Spec(ctx context.Context, namespace, name string, cluster bool) (string, error) {
+	q := authenticationRequest(namespace, name, cluster)
+	q.spec = true
+	found, err := a.answer(ctx, q)
+	return found[""], err
+}
+
+// Variables returns those with the given names that KEDA would give an object's FromEnv keys.
+func (a *Authentications) Variables(ctx context.Context, namespace, object string, names []string) (map[string]string, error) {
+	return a.answer(ctx, request{namespace: namespace, object: object, variables: strings.Join(slices.Sorted(slices.Values(names)), "\x00")})
+}
+
+// authenticationRequest is the same for all who get the same parameters.
+func authenticationRequest(namespace, name string, cluster bool) request {
+	if cluster {
+		return request{kind: clusterTriggerAuthentication, name: name}
+	}
+	return request{kind: triggerAuthentication, namespace: namespace, name: name}
+}
+
+func (a *Authentications) answer(ctx context.Context, q request) (map[string]string, error) {
+	entry, err := a.use(q)
 	if err != nil {
 		return nil, err
 	}
@@ -98,7 +145,7 @@ func (a *Authentications) Lookup(ctx context.Context, namespace, name string) (m
 		select {
 		case <-entry.read:
 		case <-ctx.Done():
-			return nil, fmt.Errorf("%w in time for TriggerAuthentication %q: %w", errUnreachable, name, context.Cause(ctx))
+			return nil, fmt.Errorf("%w in time for %s %q: %w", errUnreachable, cmp.Or(q.kind.name, "the environment of"), cmp.Or(q.name, q.object), context.Cause(ctx))
 		}
 	}
 	a.mu.Lock()
@@ -107,7 +154,7 @@ func (a *Authentications) Lookup(ctx context.Context, namespace, name string) (m
 }
 
 // use returns the entry for name, and starts polling if it is new.
-func (a *Authentications) use(name objectName) (*authentication, error) {
+func (a *Authentications) use(name request) (*authentication, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	entry, ok := a.entries[name]
@@ -124,26 +171,34 @@ func (a *Authentications) use(name objectName) (*authentication, error) {
 	return entry, nil
 }
 
-func (a *Authentications) admit(name objectName) error {
+func (a *Authentications) admit(name request) error {
 	switch {
 	case a.ctx.Err() != nil:
 		return errStopped
+	case name.kind == clusterTriggerAuthentication && !slices.Contains(a.grants.Cluster, name.name):
+		return fmt.Errorf("%.64q is not among the ClusterTriggerAuthentications that an admin has listed in the chart's triggerAuthentication.cluster, or in --cluster-trigger-authentications", name.name)
+	case name.kind == clusterTriggerAuthentication && name.object == "":
+		return nil
+	case !a.grants.Namespaced:
+		return errors.New("needs a server that runs with --trigger-authentication")
 	case len(validation.IsDNS1123Label(name.namespace)) > 0:
 		return fmt.Errorf("%.64q is not the name of a namespace", name.namespace)
 	case a.perNamespace[name.namespace] >= maxPerNamespace:
 		return fmt.Errorf("this namespace already uses %d TriggerAuthentications, which is the limit", maxPerNamespace)
 	case len(a.entries) >= maxAuthentications:
 		return fmt.Errorf("the server already uses %d TriggerAuthentications, which is the limit", maxAuthentications)
+	case name.variables != "":
+		return nil
 	}
-	return checkName(triggerAuthentication, name.name)
+	return checkName(name.kind, name.name)
 }
 
-func (a *Authentications) poll(name objectName, entry *authentication) {
+func (a *Authentications) poll(name request, entry *authentication) {
 	err := a.update(name, entry)
 	close(entry.read)
 	for retry := firstRetry; ; err = a.update(name, entry) {
 		delay := a.refresh
-		if err != nil {
+		if err != nil && !errors.Is(err, errPerObject) {
 			delay, retry = min(retry, a.refresh), min(2*retry, a.refresh)
 		} else {
 			retry = firstRetry
@@ -156,10 +211,10 @@ func (a *Authentications) poll(name objectName, entry *authentication) {
 }
 
 // update reads the parameters and stores the outcome.
-func (a *Authentications) update(name objectName, entry *authentication) error {
+func (a *Authentications) update(name request, entry *authentication) error {
 	a.slots <- struct{}{}
 	ctx, cancel := context.WithTimeout(a.ctx, readTimeout)
-	parameters, err := readParameters(ctx, a.client, name)
+	parameters, err := reader{a.client, a.grants, map[[3]string]map[string]any{}}.read(ctx, name)
 	cancel()
 	<-a.slots
 
@@ -175,7 +230,7 @@ func (a *Authentications) update(name objectName, entry *authentication) error {
 	return err
 }
 
-func (a *Authentications) dropIfUnused(name objectName, entry *authentication) bool {
+func (a *Authentications) dropIfUnused(name request, entry *authentication) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	keep := keepUnused

@@ -32,7 +32,7 @@ func withLogin(t *testing.T, test func(*testing.T, *fakeAPI, *Authentications)) 
 		api := newFakeAPI(t)
 		api.put("triggerauthentications", "a", "broker", passwordSpec)
 		putPassword(api, "a", "first")
-		a := NewAuthentications(api, refresh, slog.New(slog.DiscardHandler))
+		a := NewAuthentications(api, Grants{Namespaced: true}, refresh, slog.New(slog.DiscardHandler))
 		defer a.Close()
 		test(t, api, a)
 	})
@@ -40,14 +40,14 @@ func withLogin(t *testing.T, test func(*testing.T, *fakeAPI, *Authentications)) 
 
 func assertPassword(t *testing.T, a *Authentications, want string) {
 	t.Helper()
-	got, err := a.Lookup(t.Context(), "a", "broker")
+	got, err := a.Lookup(t.Context(), "a", "worker", "broker", false)
 	require.NoError(t, err)
 	assert.Equal(t, map[string]string{"password": want}, got)
 }
 
 func assertRefused(t *testing.T, a *Authentications, namespace, name, why string) {
 	t.Helper()
-	got, err := a.Lookup(t.Context(), namespace, name)
+	got, err := a.Lookup(t.Context(), namespace, "worker", name, false)
 	assert.ErrorContains(t, err, why)
 	assert.Nil(t, got)
 }
@@ -160,7 +160,7 @@ spec:
     tokenUrl: https://login.example/token
     scopes: [read, list]
     tokenUrlParams: {audience: a b}`)
-		got, err := a.Lookup(t.Context(), "a", "all")
+		got, err := a.Lookup(t.Context(), "a", "worker", "all", false)
 		require.NoError(t, err)
 		assert.Equal(t, map[string]string{
 			"username": "ann", "password": "first", "clientID": "id", "clientSecret": "first",
@@ -170,13 +170,66 @@ spec:
 	})
 }
 
+func TestTheEnvironmentComesAsKEDAGivesIt(t *testing.T) {
+	withLogin(t, func(t *testing.T, api *fakeAPI, a *Authentications) {
+		const pod = `{spec: {containers: [
+  {name: first, envFrom: [{prefix: DB_, configMapRef: {name: settings}}, {secretRef: {name: gone, optional: true}}], env: [
+    {name: PW, valueFrom: {secretKeyRef: {name: login, key: pw}}},
+    {name: URL, value: "$(DB_user):$(PW)@$(UNSET) $$(PW)"},
+    {name: NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}]},
+  {name: second, env: [{name: PW, value: other}]}]}}`
+		api.put("configmaps", "a", "settings", `data: {user: ann}`)
+		api.put("deployments", "a", "billing", `spec: {template: `+pod+`}`)
+		api.put("scaledobjects", "a", "worker", `spec: {scaleTargetRef: {name: billing, envSourceContainerName: second}}`)
+		api.put("scaledjobs", "a", "job", `spec: {jobTargetRef: {template: `+pod+`}}`)
+		api.put("triggerauthentications", "a", "env", `spec: {env: [{parameter: host, name: URL}, {parameter: password, name: PW, containerName: second}]}`)
+		for object, variable := range map[string]string{"worker": "other", "job": "first"} {
+			got, err := a.Lookup(t.Context(), "a", object, "env", false)
+			require.NoError(t, err)
+			assert.Equal(t, map[string]string{"host": "ann:first@$(UNSET) $(PW)", "password": "other"}, got)
+			got, err = a.Variables(t.Context(), "a", object, []string{"PW", "NODE"})
+			require.NoError(t, err)
+			assert.Equal(t, map[string]string{"PW": variable, "NODE": ""}, got)
+		}
+
+		api.put("scaledjobs", "a", "worker", `spec: {}`)
+		time.Sleep(refresh)
+		assertRefused(t, a, "a", "env", "both called")
+	})
+}
+
+func TestOnlyListedClusterAuthenticationsAreRead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		api := newFakeAPI(t)
+		putPassword(api, "keda", "shared")
+		putPassword(api, "a", "own")
+		api.put("triggerauthentications", "a", "listed", passwordSpec)
+		api.put("clustertriggerauthentications", "", "listed", passwordSpec)
+		api.put("clustertriggerauthentications", "", "other", passwordSpec)
+		api.put("clustertriggerauthentications", "", "link", `spec: {secretTargetRef: [{parameter: tlsClientKey, name: login, key: pw}]}`)
+		a := NewAuthentications(api, Grants{Cluster: []string{"listed", "link"}, KEDANamespace: "keda"}, refresh, slog.New(slog.DiscardHandler))
+		defer a.Close()
+
+		got, err := a.Lookup(t.Context(), "a", "worker", "listed", true)
+		require.NoError(t, err)
+		assert.Equal(t, map[string]string{"password": "shared"}, got)
+		for name, why := range map[string]string{"other": "that an admin has listed", "link": "no trigger may have"} {
+			_, err = a.Lookup(t.Context(), "a", "worker", name, true)
+			assert.ErrorContains(t, err, why)
+		}
+		assertRefused(t, a, "a", "listed", "--trigger-authentication")
+		_, err = a.Variables(t.Context(), "a", "worker", []string{"PW"})
+		assert.ErrorContains(t, err, "--trigger-authentication")
+	})
+}
+
 func TestWhatCannotBeHonouredIsRefused(t *testing.T) {
 	references := func(n int) string {
 		return "secretTargetRef: [" + strings.Repeat("{parameter: p, name: login, key: pw},", n) + "]"
 	}
 	for spec, why := range map[string]string{
 		`podIdentity: {provider: aws}`:                   "podIdentity is not supported: have an admin",
-		`env: [{parameter: password, name: PW}]`:         "passwordFromEnv",
+		`env: [{parameter: password, name: PW}]`: `there is no ScaledObject "worker"`,
 		`hashiCorpVault: {address: x}, ` + references(1): "hashiCorpVault is not supported",
 		`filePath: /etc/passwd`:                          "filePath is not supported",
 		`secretTargetRef: text`:                          "malformed",

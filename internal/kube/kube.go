@@ -1,5 +1,5 @@
-// Package kube reads two things from the Kubernetes API, and answers for them
-// from memory: the replicas of scaled workloads, and TriggerAuthentications.
+// Package kube reads from the Kubernetes API, and answers from memory: the replicas of
+// scaled workloads, TriggerAuthentications, and the objects that are observed.
 // It writes only the ConfigMaps of the learned state.
 package kube
 

@@ -1,8 +1,10 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"reflect"
 	"sync"
@@ -43,10 +45,13 @@ type mirror[T any] struct {
 	mu      sync.RWMutex
 	objects map[objectName]T
 	heardAt time.Time
+	// failure is that of the last listing.
+	failure error
 }
 
-func newMirror[T any](client dynamic.Interface, resource schema.GroupVersionResource, summarize func(*unstructured.Unstructured) T) *mirror[T] {
-	m := &mirror[T]{resource: resource, client: client.Resource(resource), summarize: summarize, tried: make(chan struct{})}
+// newMirror takes an empty namespace for all.
+func newMirror[T any](client dynamic.Interface, namespace string, resource schema.GroupVersionResource, summarize func(*unstructured.Unstructured) T) *mirror[T] {
+	m := &mirror[T]{resource: resource, client: client.Resource(resource).Namespace(namespace), summarize: summarize, tried: make(chan struct{})}
 	m.markTried = sync.OnceFunc(func() { close(m.tried) })
 	return m
 }
@@ -73,6 +78,19 @@ func (m *mirror[T]) get(name objectName) (value T, ok bool) {
 	return value, ok
 }
 
+// each yields every object, unless the mirror is out of date.
+func (m *mirror[T]) each(f func(T)) error {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	if time.Since(m.heardAt) > trustFor {
+		return fmt.Errorf("listing %s: %w", m.resource.Resource, cmp.Or(m.failure, errUnreachable))
+	}
+	for _, value := range m.objects {
+		f(value)
+	}
+	return nil
+}
+
 // summaries is a whole listing, which passes through the reflector as one item.
 type summaries[T any] struct {
 	metav1.TypeMeta
@@ -89,6 +107,9 @@ func (m *mirror[T]) ListWithContext(ctx context.Context, _ metav1.ListOptions) (
 		listing, cancel := context.WithTimeout(ctx, trustFor)
 		page, err := m.client.List(listing, options)
 		cancel()
+		m.mu.Lock()
+		m.failure = err
+		m.mu.Unlock()
 		if err != nil {
 			m.markTried()
 			return nil, err

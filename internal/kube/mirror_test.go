@@ -47,7 +47,7 @@ func TestAMirrorIsNotTrustedWhileTheAPIIsSilent(t *testing.T) {
 					return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}}, Body: body}, nil
 				})})
 				require.NoError(t, err)
-				m := newMirror(client, keda.WithResource("scaledobjects"), (*unstructured.Unstructured).GetName)
+				m := newMirror(client, "", keda.WithResource("scaledobjects"), (*unstructured.Unstructured).GetName)
 				ctx, stop := context.WithCancel(t.Context())
 				go m.run(ctx, slog.New(slog.DiscardHandler))
 				known := func() bool {

@@ -53,9 +53,9 @@ func NewWorkloads(client dynamic.Interface, log *slog.Logger) *Workloads {
 	w := &Workloads{log: log, kinds: map[schema.GroupKind]*workloadKind{}}
 	for groupKind, resource := range workloadKinds {
 		wanted := make(chan struct{})
-		w.kinds[groupKind] = &workloadKind{newMirror(client, resource, replicasOf), wanted, sync.OnceFunc(func() { close(wanted) })}
+		w.kinds[groupKind] = &workloadKind{newMirror(client, "", resource, replicasOf), wanted, sync.OnceFunc(func() { close(wanted) })}
 	}
-	w.scaledObjects = newMirror(client, keda.WithResource("scaledobjects"), w.summarize)
+	w.scaledObjects = newMirror(client, "", keda.WithResource("scaledobjects"), w.summarize)
 	return w
 }
 
@@ -108,17 +108,23 @@ func (w *Workloads) Replicas(namespace, scaledObjectName string) (estimate.Repli
 	return replicas, known
 }
 
-func (w *Workloads) targetOf(scaledObject *unstructured.Unstructured) target {
+// scaleTargetOf returns the kind and the name of what a ScaledObject scales.
+func scaleTargetOf(scaledObject map[string]any) (schema.GroupKind, string) {
 	field := func(name string) string {
-		text, _, _ := unstructured.NestedString(scaledObject.Object, "spec", "scaleTargetRef", name)
+		text, _, _ := unstructured.NestedString(scaledObject, "spec", "scaleTargetRef", name)
 		return text
 	}
-	kind := w.kinds[schema.FromAPIVersionAndKind(cmp.Or(field("apiVersion"), "apps/v1"), cmp.Or(field("kind"), "Deployment")).GroupKind()]
+	return schema.FromAPIVersionAndKind(cmp.Or(field("apiVersion"), "apps/v1"), cmp.Or(field("kind"), "Deployment")).GroupKind(), field("name")
+}
+
+func (w *Workloads) targetOf(scaledObject *unstructured.Unstructured) target {
+	groupKind, name := scaleTargetOf(scaledObject.Object)
+	kind := w.kinds[groupKind]
 	if kind != nil {
 		kind.want()
 	}
 	most, _, _ := unstructured.NestedInt64(scaledObject.Object, "spec", "maxReplicaCount")
-	return target{kind, field("name"), int(most)}
+	return target{kind, name, int(most)}
 }
 
 func replicasOf(workload *unstructured.Unstructured) estimate.Replicas {

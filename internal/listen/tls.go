@@ -59,3 +59,20 @@ func ReadCA(path string) (*x509.CertPool, error) {
 	}
 	return pool, nil
 }
+
+// Admits reports whether a client with a chain of certificates, its own first, would pass mutual TLS. If the CA cannot be read, any might.
+func (s Security) Admits(chain []*x509.Certificate) bool {
+	if s.TLSClientCA == "" || chain[0].IsCA { // a CA's certificate alone is no secret
+		return false
+	}
+	roots, err := ReadCA(s.TLSClientCA)
+	if err != nil {
+		return true
+	}
+	options := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
+	for _, certificate := range chain[1:] {
+		options.Intermediates.AddCert(certificate)
+	}
+	_, err = chain[0].Verify(options)
+	return err == nil
+}

@@ -19,16 +19,29 @@ const maxBytes = 64 << 20
 type Object struct {
 	Kind     string `yaml:"kind"`
 	Metadata struct {
-		Name      string `yaml:"name"`
-		Namespace string `yaml:"namespace"`
+		Name        string               `yaml:"name"`
+		Namespace   string               `yaml:"namespace"`
+		Annotations map[string]yaml.Node `yaml:"annotations"`
 	} `yaml:"metadata"`
 	Spec struct {
-		IdleReplicaCount *int32             `yaml:"idleReplicaCount"`
-		MinReplicaCount  int32              `yaml:"minReplicaCount"`
-		MaxReplicaCount  *int32             `yaml:"maxReplicaCount"`
-		Fallback         *struct{}          `yaml:"fallback"`
-		Triggers         []sentinel.Trigger `yaml:"triggers"`
+		IdleReplicaCount *int32    `yaml:"idleReplicaCount"`
+		MinReplicaCount  int32     `yaml:"minReplicaCount"`
+		MaxReplicaCount  *int32    `yaml:"maxReplicaCount"`
+		PollingInterval  yaml.Node `yaml:"pollingInterval"`
+		Advanced         struct {
+			ScalingModifiers struct {
+				Formula string `yaml:"formula"`
+			} `yaml:"scalingModifiers"`
+		} `yaml:"advanced"`
+		Fallback *struct{}          `yaml:"fallback"`
+		Triggers []sentinel.Trigger `yaml:"triggers"`
 	} `yaml:"spec"`
+}
+
+// Annotation returns the value of one of KEDA's, such as "paused".
+func (o Object) Annotation(name string) (value string, set bool) {
+	node, set := o.Metadata.Annotations["autoscaling.keda.sh/"+name]
+	return strings.TrimSpace(node.Value), set
 }
 
 // ReadAll returns a manifest's bytes, and refuses more than the limit.

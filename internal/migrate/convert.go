@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -37,8 +38,8 @@ func (o object) hasFormula() bool {
 }
 
 // convert puts the edits that convert one trigger in e and the result in after, and
-// returns things to know. An error says why it must be left alone.
-func (m migration) convert(o object, node *yaml.Node, e *editor, after *sentinel.Trigger) ([]string, error) {
+// returns the changes. An error says why it must be left alone.
+func (m migration) convert(o object, node *yaml.Node, e *editor, after *sentinel.Trigger) (*changes, error) {
 	scaler, known := m.scaler(textAt(node, "type"))
 	rules := scaler.Migration()
 	var t sentinel.Trigger
@@ -61,17 +62,15 @@ func (m migration) convert(o object, node *yaml.Node, e *editor, after *sentinel
 	if err != nil {
 		return nil, err
 	}
-	if logins[0].unseen && (rules.Cloud || t.Metadata[rules.CloudKey] != "") {
-		return nil, fmt.Errorf("TriggerAuthentication %q may be a pod identity, which the server cannot use; add its manifest to the input", t.AuthenticationRef.Name)
-	}
 	changes, err := plan(scaler, o, t, logins[0], m.Set[t.Type])
 	if err != nil {
 		return nil, err
 	}
-	for _, l := range logins {
-		if err := check(scaler, changes.metadata, l); err != nil {
-			return nil, errors.Join(err, hint(scaler, changes.metadata))
-		}
+	if changes.login.unseen && (rules.Cloud || t.Metadata[rules.CloudKey] != "") && changes.cloud(rules) == "" && !changes.Given(connectionRef) {
+		return nil, fmt.Errorf("its authentication %q may be a pod identity, which needs a named connection; add its manifest to the input", t.AuthenticationRef.Name)
+	}
+	if err := m.connect(scaler, o, &changes, logins); err != nil {
+		return nil, errors.Join(err, hint(scaler, &changes))
 	}
 
 	edited := m.edit(e, o, node, t, &changes)
@@ -79,11 +78,16 @@ func (m migration) convert(o object, node *yaml.Node, e *editor, after *sentinel
 		return nil, err
 	}
 	*after = edited
-	if logins[0].unseen {
-		changes.notes = append(changes.notes, fmt.Sprintf("TriggerAuthentication %q is not in the input, so it was not checked: "+
-			"it may use only secretTargetRef, configMapTargetRef and oauth2", t.AuthenticationRef.Name))
+	if ref := t.AuthenticationRef; ref != nil && !changes.loginUnused {
+		if changes.login.unseen {
+			changes.Advise(fmt.Sprintf("%s %q is not in the input, so it was not checked: it may use only secretTargetRef, configMapTargetRef, env and oauth2",
+				cmp.Or(ref.Kind, triggerAuthentication), ref.Name))
+		}
+		if ref.Kind == clusterTriggerAuthentication {
+			changes.Advise(fmt.Sprintf("an admin must list %q in the chart's triggerAuthentication.cluster", ref.Name))
+		}
 	}
-	return changes.notes, nil
+	return &changes, nil
 }
 
 func (m migration) scaler(scalerType string) (scalers.Scaler, bool) {
@@ -94,10 +98,10 @@ func (m migration) scaler(scalerType string) (scalers.Scaler, bool) {
 }
 
 // hint says how to supply a key that would let the trigger be converted, or is nil.
-func hint(scaler scalers.Scaler, metadata map[string]string) error {
-	for key, other := range scaler.Migration().ReplacedBy {
-		if metadata[key] != "" {
-			return fmt.Errorf("to convert it, pass --set %s.%s=VALUE", scaler.Type(), other)
+func hint(scaler scalers.Scaler, c *changes) error {
+	for key, value := range scaler.Migration().Suggested {
+		if !c.Given(key) {
+			return fmt.Errorf("to convert it, pass --set %s.%s=%s", scaler.Type(), key, value)
 		}
 	}
 	return nil
@@ -122,7 +126,11 @@ func (m migration) edit(e *editor, o object, node *yaml.Node, t sentinel.Trigger
 	e.set(at(node, "type"), after.Type)
 
 	link := []pair{{key: "scalerAddress", value: m.ScalerAddress}, {key: "scalerType", value: t.Type}}
-	if ref := t.AuthenticationRef; ref != nil && ref.Name != "" {
+	switch ref := t.AuthenticationRef; {
+	case ref == nil || ref.Name == "" || c.loginUnused:
+	case ref.Kind == clusterTriggerAuthentication:
+		link = append(link, pair{key: "clusterTriggerAuthentication", value: ref.Name})
+	default:
 		link = append(link, pair{key: "triggerAuthentication", value: ref.Name})
 	}
 	for _, p := range link {

@@ -11,6 +11,8 @@ import (
 
 	"github.com/backlog-scaler/backlog-scaler/internal/sentinel"
 	"github.com/backlog-scaler/backlog-scaler/internal/standin"
+	"github.com/backlog-scaler/backlog-scaler/internal/suggest"
+	"github.com/backlog-scaler/backlog-scaler/internal/triggers"
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
 
@@ -24,7 +26,58 @@ type changes struct {
 	added    []pair
 	removed  []string
 	renamed  map[string]string
-	notes    []string
+	// differences is how its numbers will differ.
+	notes, differences []string
+	// connection is a new one that it needs. loginUnused says that the server is not to read its TriggerAuthentication.
+	connection  *Connection
+	loginUnused bool
+}
+
+func (c *changes) Differs(how string) { c.differences = append(c.differences, how) }
+
+func (c *changes) Advise(what string) { c.notes = append(c.notes, what) }
+
+// take removes a key without a word, and returns its value.
+func (c *changes) take(key string) string {
+	value, ok := c.metadata[key]
+	if !ok {
+		return ""
+	}
+	delete(c.metadata, key)
+	if i := slices.IndexFunc(c.added, func(p pair) bool { return p.key == key }); i >= 0 {
+		c.added = slices.Delete(c.added, i, i+1)
+		return value
+	}
+	for old, name := range c.renamed {
+		if name == key {
+			delete(c.renamed, old)
+			key = old
+		}
+	}
+	c.removed = append(c.removed, key)
+	return strings.TrimSpace(value)
+}
+
+// settleUnknown removes the keys that the built-in ignored, unless they look like a slip for one that would then take effect.
+func (c *changes) settleUnknown(scaler scalers.Scaler) {
+	keys := keysByName(scaler)
+	names := slices.Collect(maps.Keys(keys))
+	for _, key := range triggers.ServerKeys() {
+		names = append(names, key.Name)
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.metadata)) {
+		plain := strings.TrimSuffix(name, scalers.FromEnv)
+		key, known := keys[plain]
+		if meant := suggest.Misspelling(plain, names); !known && (meant == "" || c.Given(meant) && meant != plain) {
+			c.Remove(name, "which the built-in ignores, and the server does not know")
+		} else if c.login.parameters[plain] != "" && c.metadata[name] != "" && c.login.parameters[plain] != c.metadata[name] {
+			winner := "the trigger's"
+			if scaler.Migration().PrefersAuth(key.Name, name != plain) {
+				winner = "the authentication's"
+			}
+			c.Advise(fmt.Sprintf("both the trigger and its authentication give %s; as in KEDA, %s value wins", plain, winner))
+		}
+	}
 }
 
 func (c *changes) Add(key, value, why string) {
@@ -36,8 +89,7 @@ func (c *changes) Add(key, value, why string) {
 
 func (c *changes) Remove(key, why string) {
 	if _, ok := c.metadata[key]; ok {
-		delete(c.metadata, key)
-		c.removed = append(c.removed, key)
+		c.take(key)
 		c.notes = append(c.notes, fmt.Sprintf("removed %s, %s", key, why))
 	}
 }
@@ -125,6 +177,7 @@ func plan(scaler scalers.Scaler, o object, t sentinel.Trigger, l login, set map[
 	if rules.Adjust != nil {
 		rules.Adjust(&c)
 	}
+	c.settleUnknown(scaler)
 	switch {
 	case !slices.ContainsFunc([]string{"tlsSkipVerify", "ca", "cert", "Cert", "key"}, c.Given) || c.Given("tls"):
 	case c.usesNoTLS(rules):

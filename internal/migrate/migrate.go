@@ -5,11 +5,13 @@ package migrate
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -28,6 +30,9 @@ type Options struct {
 	ClusterAuthentication string
 	// Set holds keys to add to each trigger that lacks them, by trigger type.
 	Set map[string]map[string]string
+	// Connections converts the triggers that need a new named connection too. Namespace is for objects that state none.
+	Connections bool
+	Namespace   string
 }
 
 // An Outcome is what became of a trigger or a document.
@@ -55,6 +60,13 @@ type Finding struct {
 	Outcome Outcome
 	// Details are the reasons for the outcome or, after an edit, things to know.
 	Details []string
+
+	// Trigger is the index of the one that it is about, and ScalerType its type.
+	Trigger    int
+	ScalerType string
+	// Differences is how a converted trigger's numbers will differ, and Connection a new one that it needs.
+	Differences []string
+	Connection  *Connection
 }
 
 // A Result is one file after migration.
@@ -66,6 +78,8 @@ type Result struct {
 type migration struct {
 	Options
 	authentications map[string][]authentication // by name
+	// ourType matches text that may be a trigger for one of the scalers.
+	ourType *regexp.Regexp
 }
 
 var byteOrderMark = []byte("\ufeff")
@@ -73,7 +87,11 @@ var byteOrderMark = []byte("\ufeff")
 // Files migrates UTF-8 files of YAML or JSON. A TriggerAuthentication in any of
 // them is taken into account in all.
 func Files(files [][]byte, options Options) []Result {
-	m := migration{options, map[string][]authentication{}}
+	types := make([]string, len(options.Scalers))
+	for i, scaler := range options.Scalers {
+		types[i] = regexp.QuoteMeta(scaler.Type())
+	}
+	m := migration{options, map[string][]authentication{}, regexp.MustCompile(`type\W+(?:` + strings.Join(types, "|") + `)\b`)}
 	documents := make([][]document, len(files))
 	results := make([]Result, len(files))
 	for i, file := range files {
@@ -82,9 +100,15 @@ func Files(files [][]byte, options Options) []Result {
 			results[i].Text = slices.Clone(byteOrderMark)
 		}
 		documents[i] = split(body)
-		m.learnAuthentications(documents[i])
+		for _, d := range documents[i] {
+			if bytes.Contains(d.source, []byte(triggerAuthentication)) {
+				m.learnAuthentications(d.parsed())
+			}
+		}
 	}
-	for i := range files {
+	// Each document is parsed only while it is needed, as its tree is many times its size.
+	for i, file := range files {
+		results[i].Text = slices.Grow(results[i].Text, len(file)+len(file)/4)
 		for _, d := range documents[i] {
 			source, findings := m.document(d)
 			for j := range findings {
@@ -98,16 +122,21 @@ func Files(files [][]byte, options Options) []Result {
 }
 
 func (m migration) document(d document) ([]byte, []Finding) {
-	if d.err != nil {
+	if !scalable.Match(d.source) && !keda.Match(d.source) && !m.ourType.Match(d.source) {
+		return d.source, nil
+	}
+	if d = d.parsed(); d.err != nil {
 		return d.source, unparsed(d)
 	}
 	all := editor{text: newText(d.source)}
 	var findings []Finding
 	for o := range d.objects() {
-		if o.kind == scaledObject || o.kind == scaledJob {
+		if why := m.passedOver(o); why != "" {
+			findings = append(findings, leftAlone(o.node, cmp.Or(o.String(), "document"), errors.New(why)))
+		} else if o.kind == scaledObject || o.kind == scaledJob {
 			findings = append(findings, m.object(o, &all)...)
 		} else if err := manifest.CheckKind(textAt(o.node, "apiVersion"), o.kind); err != nil {
-			findings = append(findings, Finding{o.node.Line, o.String(), LeftAlone, reasons(err)})
+			findings = append(findings, leftAlone(o.node, o.String(), err))
 		}
 	}
 	if len(all.splices) == 0 {
@@ -126,11 +155,11 @@ func (m migration) object(o object, all *editor) []Finding {
 	spec, triggers := at(o.node, "spec"), at(o.node, "spec", "triggers")
 	switch {
 	case spec != nil && triggers == nil && isShared(spec), triggers != nil && triggers.Kind == yaml.AliasNode:
-		return []Finding{{spec.Line, o.String(), LeftAlone, reasons(errShared)}}
+		return []Finding{leftAlone(spec, o.String(), errShared)}
 	case triggers == nil:
 		return nil
 	case triggers.Kind != yaml.SequenceNode:
-		return []Finding{{triggers.Line, o.String(), LeftAlone, []string{"spec.triggers is not a list"}}}
+		return []Finding{leftAlone(triggers, o.String(), errors.New("spec.triggers is not a list"))}
 	}
 	o.shared = o.shared || spec.Anchor != "" || triggers.Anchor != ""
 
@@ -140,17 +169,18 @@ func (m migration) object(o object, all *editor) []Finding {
 	for i, node := range triggers.Content {
 		t, finding := m.trigger(o, node, &edits)
 		if result = append(result, t); finding != nil {
-			finding.Subject = fmt.Sprintf("%s, trigger %d (%.64s)", o, i, textAt(node, "type"))
+			finding.Trigger, finding.ScalerType = i, textAt(node, "type")
+			finding.Subject = fmt.Sprintf("%s, trigger %d (%.64s)", o, i, finding.ScalerType)
 			findings = append(findings, *finding)
 		}
 	}
 	notes, err := addSentinels(o, triggers, result, &edits)
 	if err != nil {
 		// Converting without the sentinel would make the object less safe than it is.
-		return append(undo(findings, errNoSentinel), Finding{triggers.Line, o.String(), LeftAlone, reasons(err)})
+		return append(undo(findings, errNoSentinel), leftAlone(triggers, o.String(), err))
 	}
 	if notes != nil {
-		findings = append(findings, Finding{triggers.Line, o.String(), Updated, notes})
+		findings = append(findings, Finding{Line: triggers.Line, Subject: o.String(), Outcome: Updated, Details: notes})
 	}
 	all.merge(edits)
 	return findings
@@ -173,8 +203,10 @@ func (m migration) trigger(o object, node *yaml.Node, all *editor) (sentinel.Tri
 	case t.Type == external, t.Type == externalPush, t.IsSentinel():
 		return t, nil
 	default:
-		finding.Outcome = Converted
-		finding.Details, err = m.convert(o, node, &edits, &t)
+		var c *changes
+		if c, err = m.convert(o, node, &edits, &t); err == nil {
+			finding.Outcome, finding.Details, finding.Differences, finding.Connection = Converted, c.notes, c.differences, c.connection
+		}
 	}
 	switch {
 	case errors.Is(err, errNoScaler):
@@ -187,11 +219,29 @@ func (m migration) trigger(o object, node *yaml.Node, all *editor) (sentinel.Tri
 	return t, &finding
 }
 
+func leftAlone(node *yaml.Node, subject string, why error) Finding {
+	return Finding{Line: node.Line, Subject: subject, Outcome: LeftAlone, Details: reasons(why)}
+}
+
+// passedOver says why something that holds triggers is no object to convert, or is "".
+func (m migration) passedOver(o object) string {
+	_, known := m.scaler(textAt(o.node, "type"))
+	switch {
+	case o.node.Kind == yaml.ScalarNode:
+		return "it has a ScaledObject or ScaledJob inside a text, as a patch or a template does; run migrate on the rendered output, and make the same changes here"
+	case strings.HasPrefix(textAt(o.node, "apiVersion"), kedaOne) && o.kind == scaledObject:
+		return "it is for KEDA 1, which the server does not support; move it to keda.sh/v1alpha1 first"
+	case o.kind == "" && known:
+		return "it has a trigger outside any ScaledObject or ScaledJob, as a chart's values do; run migrate on the rendered output, and make the same changes here"
+	}
+	return ""
+}
+
 // undo reports the findings that stood for edits as left alone.
 func undo(findings []Finding, why error) []Finding {
 	for i, f := range findings {
 		if f.Outcome == Converted || f.Outcome == Updated {
-			findings[i].Outcome, findings[i].Details = LeftAlone, reasons(why)
+			findings[i] = Finding{Line: f.Line, Subject: f.Subject, Outcome: LeftAlone, Details: reasons(why), Trigger: f.Trigger, ScalerType: f.ScalerType}
 		}
 	}
 	return findings
@@ -201,18 +251,19 @@ var syntaxError = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 
 // unparsed explains a document that the YAML parser refused.
 func unparsed(d document) []Finding {
-	if bytes.Contains(d.source, []byte("{{")) {
-		if !scalable.Match(d.source) {
-			return nil
-		}
-		return []Finding{{1, "document", LeftAlone, reasons(errTemplate)}}
+	isTemplate := bytes.Contains(d.source, []byte("{{"))
+	if !scalable.Match(d.source) && (isTemplate || !keda.Match(d.source)) {
+		return nil
+	}
+	if isTemplate {
+		return []Finding{{Line: 1, Subject: "document", Outcome: LeftAlone, Details: reasons(errTemplate)}}
 	}
 	message, line := d.err.Error(), 1
 	if match := syntaxError.FindStringSubmatch(message); match != nil {
 		number, _ := strconv.Atoi(match[1])
 		message, line = message[len(match[0]):], max(number, 1)
 	}
-	return []Finding{{line, "document", Unreadable, []string{"it is not valid YAML: " + message + yamlx.Hint(d.source, d.linesBefore)}}}
+	return []Finding{{Line: line, Subject: "document", Outcome: Unreadable, Details: []string{"it is not valid YAML: " + message + yamlx.Hint(d.source, d.linesBefore)}}}
 }
 
 // reasons returns the lines of an error, which is one for each that was joined.

@@ -100,12 +100,12 @@ func TestOnlyTheTriggersChange(t *testing.T) {
 
 func TestFindingsSayWhereAndWhat(t *testing.T) {
 	assert.Equal(t, []Finding{
-		{28, "ScaledObject billing, trigger 0 (redis)", Converted, []string{
+		{Line: 28, Subject: "ScaledObject billing, trigger 0 (redis)", ScalerType: "redis", Outcome: Converted, Details: []string{
 			"renamed unsafeSsl to tlsSkipVerify, since KEDA reads unsafeSsl for its own link to the server",
 			"renamed enableTLS to tls, since KEDA reads enableTLS for its own link to the server",
 		}},
-		{39, "ScaledObject billing, trigger 1 (cron)", NoScaler, []string{"the server has no scaler of this type"}},
-		{48, "ScaledJob reports, trigger 0 (prometheus)", Converted, []string{
+		{Line: 39, Subject: "ScaledObject billing, trigger 1 (cron)", Trigger: 1, ScalerType: "cron", Outcome: NoScaler, Details: []string{"the server has no scaler of this type"}},
+		{Line: 48, Subject: "ScaledJob reports, trigger 0 (prometheus)", ScalerType: "prometheus", Outcome: Converted, Details: []string{
 			"removed unsafeSsl, which was off",
 			"removed metricName, which KEDA ignores",
 			"added ignoreNullValues, to keep the built-in's default of true; the server's is false",
@@ -131,7 +131,7 @@ func giving(parameter string) string {
 
 var withLogin = scaledObjectWith("{type: redis, authenticationRef: {name: login}, metadata: {address: x, listName: l}}")
 
-var leftAlone = map[string]string{
+var unconvertible = map[string]string{
 	redisWith(`listLenght: "9"`):                      `ignores the key "listLenght", and the server would refuse it; did you mean "listLength"?`,
 	redisWith(`listLength: "0"`):                      "listLength: is 0, but must be above 0",
 	redisWith(`keytab: x`):                            "keytab is not supported: mount it",
@@ -147,27 +147,23 @@ var leftAlone = map[string]string{
 	redisWith(`<<: {password: x}`):                    "anchor",
 	redisWith(`metricName: !!str x`):                  "cannot be edited safely",
 
-	scaledObjectWith("type: redis\n    {{- include \"keys\" . }}"):                                      "it is a template",
-	scaledObjectWith("{type: redis, metricType: Value, metadata: {address: x, listName: l}}"):           "only for AverageValue",
-	redisWith("") + "  scalingStrategy: {strategy: {{ .Values.s }} }":                                   "it is a template",
-	strings.Replace(redisWith(""), "ScaledObject", "scaledobject", 1):                                   `did you mean "ScaledObject"?`,
-	scaledObjectWith("{type: redis}"):                                                                   "not a valid trigger",
-	scaledObjectWith("&t {type: redis, metadata: {address: x, listName: l}}\n  - *t"):                   "anchor",
-	scaledObjectWith("{type: redis, metadata: &m {address: x, listName: l}}"):                           "anchor",
-	strings.Replace(redisWith(""), "spec:", "spec: &s", 1):                                              "anchor",
-	strings.Replace(withLogin, ", listName: l", "", 1):                                                  "listName: required",
-	strings.Replace(withLogin, "address: x", "databaseIndex: 3", 1):                                     "only database 0",
-	strings.Replace(withLogin, "name: login", "name: login, kind: ClusterTriggerAuthentication", 1):     "use connectionRef",
-	strings.Replace(withLogin, "address: x, ", "", 1) + giving("password"):                              "address: required",
-	withLogin + authenticationWith("a", "podIdentity: {provider: aws}"):                                 `"login": podIdentity is not supported`,
-	withLogin + authenticationWith(`""`, "hashiCorpVault: {address: x}"):                                "hashiCorpVault is not supported",
-	withLogin + giving("password") + authenticationWith(`""`, "env: [{parameter: password, name: PW}]"): "env is not supported",
-	withLogin + giving("keytab"):                                                                        "keytab is not supported",
-	withLogin + giving("address"):                                                                       "address is in both",
+	scaledObjectWith("type: redis\n    {{- include \"keys\" . }}"):                            "it is a template",
+	scaledObjectWith("{type: redis, metricType: Value, metadata: {address: x, listName: l}}"): "only for AverageValue",
+	redisWith("") + "  scalingStrategy: {strategy: {{ .Values.s }} }":                         "it is a template",
+	strings.Replace(redisWith(""), "ScaledObject", "scaledobject", 1):                         `did you mean "ScaledObject"?`,
+	scaledObjectWith("{type: redis}"):                                                         "not a valid trigger",
+	scaledObjectWith("&t {type: redis, metadata: {address: x, listName: l}}\n  - *t"):         "anchor",
+	scaledObjectWith("{type: redis, metadata: &m {address: x, listName: l}}"):                 "anchor",
+	strings.Replace(redisWith(""), "spec:", "spec: &s", 1):                                    "anchor",
+	strings.Replace(withLogin, ", listName: l", "", 1):                                        "listName: required",
+	strings.Replace(withLogin, "address: x", "databaseIndex: 3", 1):                           "only database 0",
+	strings.Replace(withLogin, "address: x, ", "", 1) + giving("password"):                    "address: required",
+	withLogin + authenticationWith(`""`, "hashiCorpVault: {address: x}"):                      "hashiCorpVault",
+	withLogin + giving("keytab"):                                                              "keytab is not supported",
 }
 
 func TestWhatWouldNotWorkIsLeftAloneAndExplained(t *testing.T) {
-	for text, why := range leftAlone {
+	for text, why := range unconvertible {
 		got := migrate(text, mutualTLS)
 		assert.Equal(t, text, string(got.Text))
 		require.NotEmpty(t, got.Findings, text)
@@ -185,6 +181,9 @@ func TestValuesThatCannotBeSeenDoNotStopIt(t *testing.T) {
 		strings.Replace(withLogin, "address: x, ", "", 1) + giving("address"):                               "triggerAuthentication: login",
 		strings.Replace(withLogin, "address: x", `unsafeSsl: "true"`, 1):                                    `login, tlsSkipVerify: "true"`,
 		withLogin + authenticationWith("other", "podIdentity: {provider: aws}"):                             "triggerAuthentication: login",
+		strings.Replace(withLogin, "name: login", "name: login, kind: ClusterTriggerAuthentication", 1):     "clusterTriggerAuthentication: login",
+		withLogin + authenticationWith("a", "env: [{parameter: password, name: PW}]"):                       "triggerAuthentication: login",
+		withLogin + giving("address"):                              "address: x",
 		withLogin + giving("ca"):                                   "tls: disable",
 		redisWith(`unsafeSsl: "true"`):                             "tls: disable",
 		strings.Replace(withLogin, "name: login", `name: "no"`, 1): `triggerAuthentication: "no"`,
@@ -196,7 +195,7 @@ func TestValuesThatCannotBeSeenDoNotStopIt(t *testing.T) {
 }
 
 func TestAnAuthenticationInAnotherFileCounts(t *testing.T) {
-	results := Files([][]byte{[]byte(withLogin), []byte(authenticationWith("a", "podIdentity: {provider: gcp}"))}, mutualTLS)
+	results := Files([][]byte{[]byte(withLogin), []byte(giving("keytab"))}, mutualTLS)
 	assert.Equal(t, LeftAlone, results[0].Findings[0].Outcome)
 	assert.Contains(t, migrate(withLogin, mutualTLS).Findings[0].Details[0], "is not in the input")
 }
@@ -208,7 +207,7 @@ func TestABrokenDocumentDoesNotHoldUpTheOthers(t *testing.T) {
 	converted := string(migrate(good, mutualTLS).Text)
 	assert.Equal(t, converted+broken+"---\n"+converted, string(got.Text))
 	require.Len(t, got.Findings, 3)
-	assert.Equal(t, Finding{9, "document", Unreadable, []string{"it is not valid YAML: mapping values are not allowed in this context"}}, got.Findings[1])
+	assert.Equal(t, Finding{Line: 9, Subject: "document", Outcome: Unreadable, Details: []string{"it is not valid YAML: mapping values are not allowed in this context"}}, got.Findings[1])
 	assert.Contains(t, migrate(good+"---\nkind: ScaledJob\nspec:\n\ta: b", mutualTLS).Findings[1].Details[0], "line 10 is indented with a tab")
 }
 
@@ -217,7 +216,7 @@ func FuzzFiles(f *testing.F) {
 		f.Add(read(f, name), true)
 		f.Add(read(f, name), false)
 	}
-	for text := range leftAlone {
+	for text := range unconvertible {
 		f.Add(text, true)
 	}
 	f.Fuzz(func(t *testing.T, text string, tls bool) {

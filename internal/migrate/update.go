@@ -16,7 +16,11 @@ import (
 // would give. It returns what it changed, which is nothing on a further run.
 func (m migration) update(o object, node *yaml.Node, t sentinel.Trigger, e *editor) ([]string, error) {
 	l := login{}
-	if logins, err := m.logins(o.namespace, &sentinel.AuthenticationRef{Name: t.Metadata["triggerAuthentication"]}); err == nil {
+	ref := &sentinel.AuthenticationRef{Name: t.Metadata["triggerAuthentication"]}
+	if name := t.Metadata["clusterTriggerAuthentication"]; name != "" {
+		ref = &sentinel.AuthenticationRef{Name: name, Kind: clusterTriggerAuthentication}
+	}
+	if logins, err := m.logins(o.namespace, ref); err == nil {
 		l = logins[0]
 	}
 	c := changes{metadata: maps.Clone(t.Metadata), login: l}

@@ -109,10 +109,10 @@ func TestNothingIsPushedUnderAFormula(t *testing.T) {
 
 func TestUpdatesAreReported(t *testing.T) {
 	assert.Equal(t, []Finding{
-		{6, "ScaledObject a/o, trigger 0 (external-push)", Updated, []string{noPushUnderFormula}},
-		{6, "ScaledObject a/o", Updated, []string{"added the trigger sentinel, which an object with fallback needs while the server is down"}},
+		{Line: 6, Subject: "ScaledObject a/o, trigger 0 (external-push)", ScalerType: "external-push", Outcome: Updated, Details: []string{noPushUnderFormula}},
+		{Line: 6, Subject: "ScaledObject a/o", Outcome: Updated, Details: []string{"added the trigger sentinel, which an object with fallback needs while the server is down"}},
 	}, migrate(scaledObjectWith(ourList)+formula+fallback, mutualTLS).Findings)
 
 	shared := migrate(scaledObjectWith("&t "+ourList)+formula, mutualTLS)
-	assert.Equal(t, []Finding{{6, "ScaledObject a/o, trigger 0 (external-push)", LeftAlone, reasons(errShared)}}, shared.Findings)
+	assert.Equal(t, []Finding{{Line: 6, Subject: "ScaledObject a/o, trigger 0 (external-push)", ScalerType: "external-push", Outcome: LeftAlone, Details: reasons(errShared)}}, shared.Findings)
 }

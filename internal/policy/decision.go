@@ -31,6 +31,8 @@ type Decision struct {
 
 	// ArrivalRate and ReplicaRate are messages a second.
 	ArrivalRate, ReplicaRate scalers.Optional[float64]
+	// RateMeasured says that ReplicaRate is more than a guess.
+	RateMeasured bool
 	// DrainTime is how long the backlog is expected to take with Replicas.
 	DrainTime scalers.Optional[time.Duration]
 	// TooSlow says that messages will be lost, as no count of replicas that is allowed can finish them in time.

@@ -1,6 +1,8 @@
 package policy
 
 import (
+	"cmp"
+	"fmt"
 	"math"
 	"time"
 
@@ -8,13 +10,16 @@ import (
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
 
-const uncounted = "nothing counts the replicas: set replicaRate, or run the server with --watch-replicas"
+// uncounted says that nothing counts the replicas, and why.
+func uncounted(e estimate.Estimate) string {
+	return fmt.Sprintf("nothing counts the replicas (%s)", cmp.Or(e.Uncounted, "run the server with --watch-replicas"))
+}
 
 // canDrain reports whether there is enough to work from. Otherwise the threshold applies.
 func canDrain(d *Decision, e estimate.Estimate) bool {
 	can := e.Fleet.Known || e.Rate.Basis == estimate.Given
 	if !can {
-		d.say("The threshold applies, as %s.", uncounted)
+		d.say("The threshold applies, as there is no replicaRate and %s.", uncounted(e))
 	}
 	return can
 }
@@ -152,7 +157,7 @@ func (r rules) explainLaw(d *Decision, l load, meanwhile float64, e estimate.Est
 		d.say("That is taken as %v, to find out whether replicas have become faster.", figure(l.rate))
 	}
 	if e.Inferred && !e.Fleet.Known {
-		d.say("Arrivals are unknown, as the broker gives no totals and nothing counts the replicas: run the server with --watch-replicas.")
+		d.say("Arrivals are unknown, as the broker gives no totals and %s.", uncounted(e))
 	} else if e.Inferred {
 		d.say("The broker gives no totals, so arrivals are worked out from the backlog, and taken to fall while there is none.")
 	}

@@ -89,6 +89,7 @@ func (r rules) decide(whole scalers.Sample, e estimate.Estimate) Decision {
 	d := Decision{Values: make([]float64, len(r.metrics))}
 	d.ArrivalRate = scalers.Optional[float64]{Value: e.Arrivals.Value.Value, Known: e.Arrivals.Known}
 	d.ReplicaRate = scalers.Optional[float64]{Value: e.Rate.Value, Known: e.Rate.Basis != estimate.Unknown}
+	d.RateMeasured = sureRate(e) > 0
 
 	for i, m := range r.metrics {
 		var want demand

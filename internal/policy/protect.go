@@ -48,7 +48,7 @@ func (r rules) limitRate(d *Decision, want *demand, e estimate.Estimate) {
 		case e.Fleet.Known:
 			d.say("maxDrainRate allows %v until a replica's rate has been measured.", count)
 		default:
-			d.say("maxDrainRate allows only %v, as %s.", count, uncounted)
+			d.say("maxDrainRate allows only %v, as there is no replicaRate and %s.", count, uncounted(e))
 		}
 	}
 	// The HPA's tolerance would leave up to a tenth too many running.

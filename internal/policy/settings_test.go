@@ -111,11 +111,11 @@ func TestWhileTheRateIsUnknown(t *testing.T) {
 
 	d = feed(policyFor(t, drain, lag), 50, scalers.Sample{Waiting: 200})
 	assert.Equal(t, []float64{200}, d.Values)
-	assert.Contains(t, strings.Join(d.Reasons, " "), "set replicaRate, or run the server with --watch-replicas")
+	assert.Contains(t, strings.Join(d.Reasons, " "), "no replicaRate and nothing counts the replicas (run the server with --watch-replicas)")
 
 	d = feed(policyFor(t, Settings{MaxDrainRate: 1000}, lag), 50, scalers.Sample{Waiting: 200})
 	assert.Equal(t, 1, d.Replicas, "a limit that cannot be worked out is not passed")
-	assert.Contains(t, strings.Join(d.Reasons, " "), "set replicaRate")
+	assert.Contains(t, strings.Join(d.Reasons, " "), "no replicaRate")
 }
 
 func TestABadMeasurementIsNotTurnedIntoZero(t *testing.T) {

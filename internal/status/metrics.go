@@ -33,7 +33,7 @@ var (
 	arrivalDesc     = triggerDesc("arrival_rate", "Messages arriving a second.")
 	replicaRateDesc = triggerDesc("replica_rate", "Messages that one replica finishes a second.")
 	hotDesc         = triggerDesc("hot_partition", "How many times a partition's arrivals are what one consumer can finish, if over 1.", "partition")
-	tooSlowDesc = triggerDesc("too_slow", "1 if no count of replicas that is allowed can finish messages before they are lost.")
+	tooSlowDesc     = triggerDesc("too_slow", "1 if no count of replicas that is allowed can finish messages before they are lost.")
 	drainDesc       = triggerDesc("drain_seconds", "Expected time to drain the backlog.")
 )
 

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	_ "embed"
+	"fmt"
 	"html/template"
 	"net/http"
 	"net/url"
@@ -14,6 +15,7 @@ import (
 	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/internal/explain"
+	"github.com/backlog-scaler/backlog-scaler/internal/observe"
 	"github.com/backlog-scaler/backlog-scaler/internal/triggers"
 )
 
@@ -23,15 +25,19 @@ type Lister func() []triggers.Status
 // pageSize keeps the page quick however many triggers there are.
 const pageSize = 50
 
+const observedTab = "observed"
+
 //go:embed page.html
 var pageHTML string
 
-var pageTemplate = template.Must(template.New("page").Funcs(template.FuncMap{"number": explain.Number}).Parse(pageHTML))
+var pageTemplate = template.Must(template.New("page").Funcs(template.FuncMap{"number": explain.Number, "seconds": explain.Seconds}).Parse(pageHTML))
 
 type view struct {
-	Query, State   string
-	Tabs           []tab
-	Rows           []row
+	Query, State string
+	Tabs         []tab
+	Rows         []row
+	// Observed is set on the tab of observed objects, and has those of this page.
+	Observed       *observe.Report
 	First, Last    int
 	Matches, Total int
 	Previous, Next string
@@ -45,11 +51,11 @@ type tab struct {
 	Current    bool
 }
 
-// Page serves the status page. It takes q (words to search for), state and page.
-func Page(list Lister) http.Handler {
+// Page serves the status page. It takes q (words to search for), state and page. observed is nil if nothing is.
+func Page(list Lister, observed func() observe.Report) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var body bytes.Buffer
-		if err := pageTemplate.Execute(&body, newView(list(), r.URL.Query())); err != nil {
+		if err := pageTemplate.Execute(&body, newView(list(), observed, r.URL.Query())); err != nil {
 			http.Error(w, err.Error(), http.StatusInternalServerError)
 			return
 		}
@@ -60,7 +66,7 @@ func Page(list Lister) http.Handler {
 	})
 }
 
-func newView(statuses []triggers.Status, params url.Values) view {
+func newView(statuses []triggers.Status, observed func() observe.Report, params url.Values) view {
 	v := view{
 		Query: params.Get("q"), State: params.Get("state"), Total: len(statuses),
 		Time: time.Now().UTC().Format("15:04:05 UTC"), Span: triggers.HistoryPoints * triggers.HistoryStep,
@@ -85,13 +91,25 @@ func newView(statuses []triggers.Status, params url.Values) view {
 		)
 	})
 
-	v.Matches = len(statuses)
+	if v.Matches = len(statuses); observed != nil {
+		report := observed()
+		report.Objects = slices.DeleteFunc(report.Objects, func(o observe.Object) bool { return len(words) > 0 && !hasAll(fmt.Sprint(o, o.Findings), words) })
+		// A server that only observes opens on that.
+		if v.State == observedTab || v.Total == 0 && !params.Has("state") {
+			v.State, v.Tabs[0].Current, v.Observed, v.Matches = observedTab, false, &report, len(report.Objects)
+		}
+		v.Tabs = append(v.Tabs, tab{Name: observedTab, Link: v.link(observedTab, 1), Count: len(report.Objects), Current: v.Observed != nil})
+	}
 	pages := max(1, (v.Matches+pageSize-1)/pageSize)
 	page, _ := strconv.Atoi(params.Get("page")) // anything else means the first
 	page = min(max(page, 1), pages)
 	v.First, v.Last = (page-1)*pageSize+1, min(page*pageSize, v.Matches)
-	for _, s := range statuses[v.First-1 : v.Last] {
-		v.Rows = append(v.Rows, newRow(s))
+	if v.Observed != nil {
+		v.Observed.Objects = v.Observed.Objects[v.First-1 : v.Last]
+	} else {
+		for _, s := range statuses[v.First-1 : v.Last] {
+			v.Rows = append(v.Rows, newRow(s))
+		}
 	}
 	if page > 1 {
 		v.Previous = v.link(v.State, page-1)
@@ -117,6 +135,10 @@ func matches(s triggers.Status, words []string) bool {
 	for _, flag := range s.Flags {
 		text += " " + flag.Name + " " + flag.Text
 	}
+	return hasAll(text, words)
+}
+
+func hasAll(text string, words []string) bool {
 	text = strings.ToLower(text)
 	return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) })
 }

@@ -45,7 +45,7 @@ func populate(t *testing.T) status.Lister {
 }
 
 func TestPage(t *testing.T) {
-	page := status.Page(populate(t))
+	page := status.Page(populate(t), nil)
 	get := func(query string) string {
 		reply := httptest.NewRecorder()
 		page.ServeHTTP(reply, httptest.NewRequest("GET", "/?"+query, nil))

@@ -11,20 +11,30 @@ const longest = 64
 
 // Hint returns `; did you mean "x"?` for the nearest candidate, or "" if none is near.
 func Hint(name string, candidates []string) string {
+	if best := nearest(name, candidates, len(name)/2); best != "" {
+		return fmt.Sprintf("; did you mean %q?", best)
+	}
+	return ""
+}
+
+// Misspelling returns the candidate that a name is most likely a slip for, or "". It is stricter than Hint.
+func Misspelling(name string, candidates []string) string {
+	return nearest(name, candidates, len(name)/5)
+}
+
+// nearest returns a candidate within so many edits, or within two.
+func nearest(name string, candidates []string, edits int) string {
 	if len(name) > longest {
 		return ""
 	}
-	best, bestDistance := "", max(2, len(name)/2)+1
+	best, bestDistance := "", max(2, edits)+1
 	for _, candidate := range candidates {
 		d := distance(strings.ToLower(name), strings.ToLower(candidate))
 		if d < bestDistance || d == bestDistance && best != "" && candidate < best {
 			best, bestDistance = candidate, d
 		}
 	}
-	if best == "" {
-		return ""
-	}
-	return fmt.Sprintf("; did you mean %q?", best)
+	return best
 }
 
 // distance counts the bytes to insert, delete or replace to turn a into b.

@@ -193,10 +193,11 @@ func (e *entry) observe(from *watch.Subscription, r *watch.Reading) {
 }
 
 func (e *entry) decide(o *outcome) error {
-	seen := estimate.Observation{At: o.reading.At, Sample: o.reading.Sample}
+	seen := estimate.Observation{At: o.reading.At, Sample: o.reading.Sample, Uncounted: e.registry.parser.access.Uncounted}
 	e.plan.policy.Prepare(seen.Sample)
 	if workloads := e.registry.parser.access.Workloads; workloads != nil && e.plan.policy.Measures() {
 		seen.Replicas.Value, seen.Replicas.Known = workloads.Replicas(e.ref.Namespace, e.ref.Name)
+		seen.Uncounted = "the server counts only a ScaledObject's Deployment, StatefulSet or Rollout, and only while the Kubernetes API answers"
 	}
 	if store := e.registry.parser.access.Learned; store != nil && e.plan.policy.Measures() {
 		e.plan.policy.Restore(store.Get(e.plan.key))

@@ -23,10 +23,11 @@ type CommonKeys struct {
 	EnableTLS     string `key:"enableTLS" help:"For KEDA's link to this server. It never affects the link to the broker."`
 	UnsafeSsl     string `key:"unsafeSsl" help:"For KEDA's link to this server. It never affects the link to the broker."`
 
-	ScalerType            string         `key:"scalerType" implied:"required" help:"The scaler to use."`
-	ConnectionRef         string         `key:"connectionRef" help:"An admin's named connection."`
-	TriggerAuthentication string         `key:"triggerAuthentication" help:"A TriggerAuthentication in the object's namespace."`
-	SampleInterval        *time.Duration `key:"sampleInterval" max:"1h" help:"The greatest age of a sample, from '1s' to '1h', in place of the scaler's own. It makes the server poll at that rate, also for scalers that otherwise read only when KEDA asks. '0' takes a new sample for each call."`
+	ScalerType                   string         `key:"scalerType" implied:"required" help:"The scaler to use."`
+	ConnectionRef                string         `key:"connectionRef" help:"An admin's named connection."`
+	TriggerAuthentication        string         `key:"triggerAuthentication" help:"A TriggerAuthentication in the object's namespace."`
+	ClusterTriggerAuthentication string         `key:"clusterTriggerAuthentication" help:"In place of that, a ClusterTriggerAuthentication that the admin has listed."`
+	SampleInterval               *time.Duration `key:"sampleInterval" max:"1h" help:"The greatest age of a sample, from '1s' to '1h', in place of the scaler's own. It makes the server poll at that rate, also for scalers that otherwise read only when KEDA asks. '0' takes a new sample for each call."`
 }
 
 // Validate implements scalers.Validator.
@@ -114,7 +115,12 @@ func (p parser) credentials(ctx context.Context, deadline time.Time, ref Ref) (c
 		}
 	}
 	connection, auth := ref.common("connectionRef"), ref.common("triggerAuthentication")
+	authKey, ofCluster := "triggerAuthentication", ref.common("clusterTriggerAuthentication")
 	switch {
+	case auth != "" && ofCluster != "":
+		return c, errors.New("clusterTriggerAuthentication: conflicts with triggerAuthentication; keep one")
+	case ofCluster != "" && p.access.Authentications == nil:
+		return c, errors.New("clusterTriggerAuthentication: needs a server that lists it in --cluster-trigger-authentications")
 	case connection == "" && p.access.NamedOnly:
 		return c, errors.New("connectionRef: required, as this server takes only named connections")
 	case connection != "" && p.access.Connections == nil:
@@ -130,11 +136,14 @@ func (p parser) credentials(ctx context.Context, deadline time.Time, ref Ref) (c
 			c.named = map[string]string{} // an empty connection still binds the trigger
 		}
 	}
+	if ofCluster != "" {
+		authKey, auth = "clusterTriggerAuthentication", ofCluster
+	}
 	if auth != "" {
 		ctx, cancel := context.WithDeadline(ctx, deadline)
 		defer cancel()
-		if c.auth, err = p.access.Authentications.Lookup(ctx, ref.Namespace, auth); err != nil {
-			return c, fmt.Errorf("triggerAuthentication: %w", err)
+		if c.auth, err = p.access.Authentications.Lookup(ctx, ref.Namespace, ref.Name, auth, ofCluster != ""); err != nil {
+			return c, fmt.Errorf("%s: %w", authKey, err)
 		}
 	}
 	return c, nil

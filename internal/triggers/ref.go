@@ -68,7 +68,7 @@ func (r Ref) valuesShared(other Ref) (shared int) {
 // from the environment. The scaler's decoder does that for all other keys.
 func (r Ref) hide(err error) error {
 	var values []string
-	for _, key := range []string{"scalerType", "connectionRef", "triggerAuthentication"} {
+	for _, key := range []string{"scalerType", "connectionRef", "triggerAuthentication", "clusterTriggerAuthentication"} {
 		values = append(values, r.Metadata[key+scalers.FromEnv])
 	}
 	return redact.New(values).Error(err)

@@ -24,10 +24,10 @@ type Connections interface {
 	Lookup(namespace, name, scalerType string) (map[string]string, error)
 }
 
-// Authentications gives the parameters of KEDA's TriggerAuthentication objects.
+// Authentications gives the parameters of KEDA's TriggerAuthentications and ClusterTriggerAuthentications.
 // It answers from memory after the first time.
 type Authentications interface {
-	Lookup(ctx context.Context, namespace, name string) (map[string]string, error)
+	Lookup(ctx context.Context, namespace, object, name string, cluster bool) (map[string]string, error)
 }
 
 // Workloads gives the replicas of a ScaledObject's target. It does not block.
@@ -51,6 +51,8 @@ type Access struct {
 	Plugins         Plugins
 	// Learned keeps what the policies learn.
 	Learned *learned.Store
+	// Uncounted says what would let drain-time mode count replicas, where Workloads is nil.
+	Uncounted string
 	// NamedOnly refuses triggers that do not use a named connection.
 	NamedOnly bool
 }

@@ -43,6 +43,8 @@ type Status struct {
 	// Address is the trigger's scalerAddress, and Streams counts its activity streams.
 	Address string
 	Streams int
+	// Running is the replicas that its object has, if the server watches those.
+	Running scalers.Optional[int]
 	// Flags are left for whoever knows the trigger's object to set.
 	Flags []Flag
 
@@ -83,6 +85,10 @@ func (e *entry) status() Status {
 	name, plugins := e.ref.common("scalerType"), e.registry.parser.access.Plugins
 	if s.ScalerType = e.registry.parser.scalers[name].Type(); plugins != nil && plugins.Has(name) {
 		s.ScalerType = name
+	}
+	if workloads := e.registry.parser.access.Workloads; workloads != nil {
+		replicas, known := workloads.Replicas(s.Namespace, s.Name)
+		s.Running = scalers.Optional[int]{Value: replicas.Desired, Known: known}
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()

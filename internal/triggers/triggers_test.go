@@ -296,7 +296,7 @@ func (v *vault) set(keys map[string]string) {
 	v.keys = keys
 }
 
-func (v *vault) Lookup(_ context.Context, namespace, _ string) (map[string]string, error) {
+func (v *vault) Lookup(_ context.Context, namespace, _, _ string, _ bool) (map[string]string, error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if namespace != "owner" || v.keys == nil {
@@ -308,7 +308,7 @@ func (v *vault) Lookup(_ context.Context, namespace, _ string) (map[string]strin
 type namedVault struct{ *vault }
 
 func (v namedVault) Lookup(namespace, name, _ string) (map[string]string, error) {
-	return v.vault.Lookup(context.Background(), namespace, name)
+	return v.vault.Lookup(context.Background(), namespace, "", name, false)
 }
 
 func TestCredentialsRotateAndCanBeWithdrawn(t *testing.T) {

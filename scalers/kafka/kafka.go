@@ -37,8 +37,18 @@ func Scalers() []scalers.Scaler {
 
 var migration = scalers.Migration{
 	ReadsUnsafeSsl: true, CloudKey: "awsRegion", Defaults: map[string]string{"lagThreshold": "10", "offsetResetPolicy": "latest"},
+	Identities: map[string]string{"aws": "awsRegion"},
+	Files:      map[string]string{"keytab": "keytabPath", "kerberosConfig": "kerberosConfigPath", "ccacheName": "ccachePath"},
+	AuthFirst:  []string{"username", "password"},
 	Adjust: func(d scalers.Draft) {
+		if d.Seen("excludePersistentLag") == "true" {
+			d.Differs("A commit counts as stuck after persistentLagWindow, 5 minutes by default, and not after two polls.")
+		}
+		if d.Seen("offsetResetPolicy") != "earliest" && d.Seen("scaleToZeroOnInvalidOffset") != "true" {
+			d.Differs("While a partition has no commit, one replica stays, even under the activation threshold.")
+		}
 		if !d.Given("topic") {
+			d.Differs("With no topic, the topics that the group's members read count, and not those that have commits.")
 			d.RemoveIgnored("partitionLimitation")
 		}
 		if !d.AuthUnseen() && !d.Given("saslTokenProvider") && d.Seen("sasl") != "aws_msk_iam" {

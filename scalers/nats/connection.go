@@ -27,7 +27,7 @@ var hostName = regexp.MustCompile(`^[\w.:%-]+$`)
 
 type connection struct {
 	// Servers is a list of URLs. Validate sorts it, and moves a login out of it.
-	Servers     string         `key:"natsServers,required" example:"tls://broker.invalid|broker.invalid" help:"Up to 32 of 'host', 'host:port', 'nats://…' or 'tls://…'. The port defaults to 4222. A URL may hold 'user:password@' or 'token@'. Only these addresses are dialled, not those that a cluster advertises."`
+	Servers     string         `key:"natsServers" implied:"required" example:"tls://broker.invalid|broker.invalid" help:"Up to 32 of 'host', 'host:port', 'nats://…' or 'tls://…'. The port defaults to 4222. A URL may hold 'user:password@' or 'token@'. Only these addresses are dialled, not those that a cluster advertises."`
 	Token       scalers.Secret `key:"token" help:"A token login."`
 	Username    string         `key:"username" help:"The name of a password login."`
 	Password    scalers.Secret `key:"password" help:"Its password."`
@@ -39,12 +39,16 @@ type connection struct {
 	TLSFirst    bool           `key:"tlsHandshakeFirst" help:"For a server with 'handshake_first'. It turns TLS on."`
 	scalers.TLS
 
-	Monitoring struct{} `key:"natsServerMonitoringEndpoint" refuse:"set natsServers to the client port (usually 4222) in place of the monitoring port"`
+	ClientPort int      `key:"natsClientPort" min:"1" max:"65535" help:"In place of 'natsServers': the client port on the host of 'natsServerMonitoringEndpoint'."`
+	Monitoring string   `key:"natsServerMonitoringEndpoint" example:"broker.invalid:8222" help:"The built-in's address. Only its host is used, with 'natsClientPort'."`
 	UseHTTPS   struct{} `key:"useHttps" refuse:"it describes the monitoring port; for TLS on the client port, set tls to enable"`
 }
 
 // Validate implements scalers.Validator.
 func (c *connection) Validate() error {
+	if err := c.findServers(); err != nil {
+		return err
+	}
 	if err := c.tidyServers(); err != nil {
 		return err
 	}
@@ -58,6 +62,30 @@ func (c *connection) Validate() error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// findServers takes the address from the monitoring endpoint's host, if natsServers gives none.
+func (c *connection) findServers() error {
+	const others = "natsServerMonitoringEndpoint,natsClientPort"
+	monitoring, port := c.Monitoring, c.ClientPort
+	c.Monitoring, c.ClientPort = "", 0
+	switch {
+	case c.Servers != "" && port != 0:
+		return scalers.KeyErrorf("natsClientPort", "conflicts with natsServers; keep one").Also("natsServers")
+	case c.Servers != "":
+		return nil
+	case monitoring == "":
+		return scalers.KeyErrorf("natsServers", "required, but missing or empty").Also(others)
+	case port == 0:
+		return scalers.KeyErrorf("natsServerMonitoringEndpoint", "the server reads the client port, and not the monitoring port; add natsClientPort (usually 4222), or set natsServers").
+			Also("natsServers,natsClientPort")
+	}
+	endpoint, err := url.Parse("//" + strings.TrimPrefix(strings.TrimPrefix(monitoring, "http://"), "https://"))
+	if err != nil || endpoint.Hostname() == "" {
+		return scalers.KeyErrorf("natsServerMonitoringEndpoint", "must be host:port, such as nats.nats:8222")
+	}
+	c.Servers = net.JoinHostPort(endpoint.Hostname(), strconv.Itoa(port))
+	return nil
 }
 
 // tidyServers never quotes the list in an error, as it may hold a password.

@@ -50,7 +50,8 @@ func TestWrongKeysAreNamed(t *testing.T) {
 		keys keys
 		want string
 	}{
-		{keys{"natsServerMonitoringEndpoint": "nats:8222"}, "set natsServers"},
+		{keys{"natsServers": "", "natsServerMonitoringEndpoint": "nats:8222"}, "set natsServers"},
+		{keys{"natsClientPort": "4222"}, "conflicts with natsServers"},
 		{keys{"useHttps": "true"}, "set tls"},
 		{keys{"lagTreshold": "5"}, "lagThreshold"},
 		{keys{"lagThreshold": "0"}, "above 0"},

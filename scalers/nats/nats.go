@@ -17,7 +17,15 @@ func Scalers() []scalers.Scaler {
 
 var migration = scalers.Migration{
 	Defaults:   map[string]string{"lagThreshold": "10"},
-	ReplacedBy: map[string]string{"natsServerMonitoringEndpoint": "natsServers", "useHttps": "natsServers"},
+	ReplacedBy: map[string]string{"natsServerMonitoringEndpoint": "natsServers"},
+	Suggested:  map[string]string{"natsClientPort": defaultPort},
+	AuthFirst:  []string{"account", "accountID", "natsServerMonitoringEndpoint"},
+	Adjust: func(d scalers.Draft) {
+		if d.Given("natsServers") || d.Given("natsClientPort") {
+			d.Remove("useHttps", "which describes the monitoring port")
+			d.Advise("the client port may need a login or TLS, where the monitoring port did not; serve --observe shows that beforehand")
+		}
+	},
 	StandIns: func(key string, _ map[string]string) []string {
 		const creds = "-----BEGIN NATS USER JWT-----\na.b.c\n------END NATS USER JWT------\n\n-----BEGIN USER NKEY SEED-----\n%s\n------END USER NKEY SEED------\n"
 		seed, _ := nkeys.EncodeSeed(nkeys.PrefixByteUser, make([]byte, 32)) // fails only for another prefix or size

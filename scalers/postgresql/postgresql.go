@@ -13,6 +13,10 @@ func Scalers() []scalers.Scaler {
 
 var migration = scalers.Migration{
 	OptionalTarget: "targetQueryValue",
+	Identities:     map[string]string{"azure": ""}, AuthFirst: []string{"connection", "host", "port", "userName", "password", "dbName", "sslmode"},
+	Adjust: func(d scalers.Draft) {
+		d.Differs("A result of NULL or no row is 0, and one of several rows is an error.")
+	},
 	StandIns: func(key string, _ map[string]string) []string {
 		if key != "connection" {
 			return nil

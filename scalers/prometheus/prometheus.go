@@ -13,5 +13,7 @@ func Scalers() []scalers.Scaler {
 
 var migration = scalers.Migration{
 	ReadsUnsafeSsl: true, URLKey: "serverAddress", CloudKey: "awsRegion", StandIns: gcpauth.StandIns,
-	Defaults: map[string]string{"ignoreNullValues": "true"},
+	Defaults:   map[string]string{"ignoreNullValues": "true"},
+	Identities: map[string]string{"aws": "awsRegion", "azure": "", "gcp": ""},
+	AuthFirst:  []string{"username", "password", "bearerToken", "customAuthHeader", "customAuthValue"},
 }

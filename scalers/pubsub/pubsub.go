@@ -13,7 +13,8 @@ func Scalers() []scalers.Scaler {
 }
 
 var migration = scalers.Migration{
-	Cloud: true, StandIns: gcpauth.StandIns,
+	Cloud: true, StandIns: gcpauth.StandIns, Identities: map[string]string{"gcp": ""},
+	AuthFirst: []string{"credentials"}, EnvFirst: []string{"subscriptionName", "topicName"},
 	// Not timeHorizon: the built-in's 2m is shorter than the delay in Google's data.
 	Defaults: map[string]string{"mode": "SubscriptionSize", "value": "10"},
 }

@@ -18,6 +18,17 @@ func Scalers() []scalers.Scaler {
 
 var migration = scalers.Migration{
 	ReadsUnsafeSsl: true, URLKey: "host", KeepCount: keepCount, Defaults: map[string]string{"protocol": "auto", "operation": "sum"},
+	Identities: map[string]string{"azure": "workloadIdentityResource"}, AuthFirst: []string{"username", "password"}, Adjust: sayDifferences,
+}
+
+func sayDifferences(d scalers.Draft) {
+	overHTTP := strings.HasPrefix(strings.ToLower(cmp.Or(d.Seen("host"), d.Seen("protocol"))), "http")
+	if !overHTTP && !d.Given("managementHost") && cmp.Or(d.Seen("mode"), "QueueLength") == "QueueLength" {
+		d.Differs("Over AMQP, unacknowledged messages count too, if the management API takes the same login; managementHost: none turns that off.")
+	}
+	if d.Seen("useRegex") == "true" {
+		d.Differs("A pattern that matches no queue is an error, and not 0.")
+	}
 }
 
 // keepCount follows the built-in, which sees unacknowledged messages only over HTTP.

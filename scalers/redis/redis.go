@@ -4,6 +4,8 @@ package redis
 
 import (
 	"fmt"
+	"regexp"
+	"strings"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
@@ -21,16 +23,34 @@ func Scalers() []scalers.Scaler {
 }
 
 var (
+	envFirst = []string{"username", "password", "host", "hosts", "port", "ports"}
+	bullKey  = regexp.MustCompile(`^bull:(.+):(?:wait|active|paused)$`)
+
 	listMigration = scalers.Migration{
-		ReadsUnsafeSsl: true, ReadsEnableTLS: true, Defaults: map[string]string{"listLength": "5"},
+		ReadsUnsafeSsl: true, ReadsEnableTLS: true, Defaults: map[string]string{"listLength": "5"}, EnvFirst: envFirst, Adjust: suggestFormat,
 		// A list loses each item that a worker takes.
 		KeepCount: func(d scalers.Draft, _ string) error { d.LeaveOutInFlight(); return nil },
 	}
-	streamMigration = scalers.Migration{ReadsUnsafeSsl: true, ReadsEnableTLS: true, Adjust: keepOneTarget, KeepCount: keepStreamCount}
+	streamMigration = scalers.Migration{ReadsUnsafeSsl: true, ReadsEnableTLS: true, EnvFirst: envFirst, Adjust: keepOneTarget, KeepCount: keepStreamCount}
 )
+
+// suggestFormat points out a list that is only one of a queue's keys.
+func suggestFormat(d scalers.Draft) {
+	name := d.Seen("listName")
+	switch bull := bullKey.FindStringSubmatch(name); {
+	case d.Given("queueFormat"):
+	case bull != nil:
+		d.Advise(fmt.Sprintf("the list looks like BullMQ's: listName: %q with queueFormat: bullmq would count its active, prioritized and due jobs too", bull[1]))
+	case strings.Contains(strings.ToLower(name), "celery"):
+		d.Advise("the list looks like Celery's: queueFormat: celery would count its priorities, and the tasks that workers hold")
+	}
+}
 
 // keepOneTarget leaves only the target that the built-in would use.
 func keepOneTarget(d scalers.Draft) {
+	if d.Given("consumerGroup") {
+		d.Differs("Both undelivered and pending entries count, where the built-in counts only one kind.")
+	}
 	switch {
 	case !d.Given("consumerGroup"):
 		d.RemoveIgnored("lagCount", "pendingEntriesCount")

@@ -9,7 +9,7 @@ func Scalers() []scalers.Scaler {
 	return []scalers.Scaler{scalers.New[connection, config]("solace-event-queue").WithMigration(migration)}
 }
 
-var migration = scalers.Migration{Adjust: func(d scalers.Draft) {
+var migration = scalers.Migration{AuthFirst: []string{"username", "password"}, Adjust: func(d scalers.Draft) {
 	// Beside a lone rate target, the count still activates.
 	rateOnly := d.IsZero("messageCountTarget") && d.IsZero("messageSpoolUsageTarget")
 	for _, figure := range []string{"Count", "SpoolUsage", "ReceiveRate"} {

@@ -15,6 +15,7 @@ func Scalers() []scalers.Scaler {
 
 var migration = scalers.Migration{
 	Cloud: true, Defaults: map[string]string{"queueLength": "5", "scaleOnInFlight": "true", "scaleOnDelayed": "false"},
+	Identities: map[string]string{"aws": ""}, AuthFirst: []string{"awsAccessKeyID", "awsSecretAccessKey", "awsSessionToken", "awsRoleArn"}, EnvFirst: []string{"queueURL"},
 	KeepCount: func(d scalers.Draft, _ string) error {
 		if counted, err := strconv.ParseBool(d.Seen("scaleOnInFlight")); err == nil && !counted {
 			d.LeaveOutInFlight()

@@ -44,3 +44,13 @@ labels:
 {{- define "backlog-scaler.hasSidecars" -}}
 {{- range .Values.plugins }}{{ if .sidecar }}true{{ end }}{{ end }}
 {{- end }}
+
+{{/* Not empty if the chart itself issues the certificates. */}}
+{{- define "backlog-scaler.issues" -}}
+{{- if and .Values.tls.enabled (not .Values.tls.serverSecret) (not (dig "certManager" "enabled" false .Values.tls)) }}true{{ end }}
+{{- end }}
+
+{{/* The namespaces that are observed, with commas. An upgrade with --reuse-values may lack the value. */}}
+{{- define "backlog-scaler.observed" -}}
+{{- (.Values.observe | default dict).namespaces | default list | join "," }}
+{{- end }}

@@ -3,7 +3,7 @@
 {{- fail "tls.serverSecret and tls.clientSecret go together" }}
 {{- end }}
 
-{{- if and $tls.enabled (not $tls.serverSecret) }}
+{{- if include "backlog-scaler.issues" . }}
 {{- $name := include "backlog-scaler.name" . }}
 {{- $hosts := include "backlog-scaler.hosts" . | splitList "," | compact }}
 {{- $issuedFor := include "backlog-scaler.issuedFor" . }}

@@ -19,7 +19,7 @@ spec:
         {{- toYaml . | nindent 8 }}
         {{- end }}
       {{- $annotations := deepCopy (.Values.podAnnotations | default dict) }}
-      {{- if and .Values.tls.enabled (not .Values.tls.serverSecret) }}
+      {{- if include "backlog-scaler.issues" . }}
       {{- /* New pods serve new certificates at once, and end the connections made with the old. */}}
       {{- $_ := set $annotations "backlog-scaler/tls-generation" (toString (int .Values.tls.generation)) }}
       {{- end }}
@@ -29,7 +29,7 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: {{ include "backlog-scaler.name" . }}
-      automountServiceAccountToken: {{ or .Values.watchReplicas .Values.keepState (not (empty .Values.triggerAuthentication.namespaces)) }}
+      automountServiceAccountToken: {{ or .Values.watchReplicas .Values.keepState .Values.triggerAuthentication.namespaces .Values.triggerAuthentication.cluster (include "backlog-scaler.observed" .) | empty | not }}
       enableServiceLinks: false
       securityContext:
         {{- toYaml .Values.podSecurityContext | nindent 8 }}
@@ -63,6 +63,16 @@ spec:
             {{- end }}
             {{- if .Values.triggerAuthentication.namespaces }}
             - --trigger-authentication
+            {{- end }}
+            {{- with .Values.triggerAuthentication.cluster }}
+            - --cluster-trigger-authentications={{ keys . | sortAlpha | join "," }}
+            {{- end }}
+            {{- if or .Values.triggerAuthentication.namespaces .Values.triggerAuthentication.cluster }}
+            - --keda-namespace={{ .Values.keda.namespace }}
+            {{- end }}
+            {{- with include "backlog-scaler.observed" . }}
+            - --observe={{ . }}
+            - --observe-drain-time={{ $.Values.observe.drainTime | default "60s" }}
             {{- end }}
             {{- if not .Values.inlineConnections }}
             - --no-inline-connections

@@ -29,7 +29,7 @@ metadata:
     {{- toYaml . | nindent 4 }}
   {{- end }}
 
-{{- if .Values.watchReplicas }}
+{{- if or .Values.watchReplicas (include "backlog-scaler.observed" .) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -65,7 +65,74 @@ rules:
   - apiGroups: [""]
     resources: [secrets, configmaps]
     verbs: [get]
+  # A TriggerAuthentication's env, and an observed FromEnv key, are in the workload's pod template.
+  - apiGroups: [keda.sh]
+    resources: [scaledobjects, scaledjobs]
+    verbs: [get]
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets]
+    verbs: [get]
+  - apiGroups: [argoproj.io]
+    resources: [rollouts]
+    verbs: [get]
 {{- range . }}
 {{- include "backlog-scaler.binding" (dict "root" $ "role" (printf "%s-credentials" $name) "namespace" .) }}
+{{- end }}
+{{- end }}
+
+{{- with .Values.triggerAuthentication.cluster }}
+{{- $objects := list }}
+{{- range . }}{{ $objects = concat $objects . }}{{ end }}
+{{- if or (hasKey . $name) (has (include "backlog-scaler.clientSecret" $) $objects) (has (printf "%s-ca" $name) $objects) }}
+{{- fail "triggerAuthentication.cluster names KEDA's client certificate or its CA, which no trigger may have" }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-cluster-authentications
+  labels:
+    {{- include "backlog-scaler.labels" $ | nindent 4 }}
+rules:
+  - apiGroups: [keda.sh]
+    resources: [clustertriggerauthentications]
+    resourceNames: {{ keys . | sortAlpha | toJson }}
+    verbs: [get]
+{{- include "backlog-scaler.binding" (dict "root" $ "role" (printf "%s-cluster-authentications" $name) "namespace" "*") }}
+{{- /* A rule with no names would be for all. */}}
+{{- with $objects }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-cluster-credentials
+  labels:
+    {{- include "backlog-scaler.labels" $ | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [secrets, configmaps]
+    resourceNames: {{ uniq . | toJson }}
+    verbs: [get]
+{{- include "backlog-scaler.binding" (dict "root" $ "role" (printf "%s-cluster-credentials" $name) "namespace" $.Values.keda.namespace) }}
+{{- end }}
+{{- end }}
+
+{{- if include "backlog-scaler.observed" . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-observe
+  labels:
+    {{- include "backlog-scaler.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [keda.sh]
+    resources: [scaledjobs]
+    verbs: [list, watch]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch]
+{{- range .Values.observe.namespaces }}
+{{- include "backlog-scaler.binding" (dict "root" $ "role" (printf "%s-observe" $name) "namespace" .) }}
 {{- end }}
 {{- end }}
