@@ -89,6 +89,15 @@ type Pusher interface {
 	Push(source Source, wake func(), lost func(error)) (stop func(), err error)
 }
 
+// A Confirmer is a Pusher that keeps proving that its push works, as with a heartbeat. While it does so
+// within each MaxAge, a source whose sample is Settled is read only every 30 s, and when woken.
+type Confirmer interface {
+	Pusher
+	// HeardUntil returns a time by which every source that was then pushed to has had each
+	// wake or lost that it was owed. It does not block.
+	HeardUntil() time.Time
+}
+
 // A Trigger is what a plugin makes of one trigger's keys.
 type Trigger struct {
 	Source Source

@@ -34,6 +34,8 @@ type Sample struct {
 	OldestAge Optional[time.Duration]
 	// Delay is how old the broker's figures already were when it answered.
 	Delay time.Duration
+	// Outlook says whether the backlog can grow with no wake from a Pusher.
+	Outlook Outlook
 
 	// Consumers is the number attached now.
 	Consumers Optional[int]
@@ -68,6 +70,19 @@ type Sample struct {
 
 // Backlog is the work that replicas are asked for: waiting and in flight.
 func (s Sample) Backlog() float64 { return s.Waiting + s.InFlight.Value }
+
+// Empty reports whether the sample shows no work of any kind.
+func (s Sample) Empty() bool { return s.Backlog()+s.Stuck == 0 && s.KeepAwake == "" }
+
+// An Outlook sets how often an idle source is read beside its push. With the zero value, that is once in each MaxAge.
+type Outlook int8
+
+const (
+	// Settled says that there is no work, and that new work will bring a wake. See Confirmer.
+	Settled Outlook = iota + 1
+	// Unsettled says that wakes are not enough, as when work falls due, so the source is read at Trigger.IdlePoll.
+	Unsettled
+)
 
 // A Partition is one part of a backlog.
 type Partition struct {

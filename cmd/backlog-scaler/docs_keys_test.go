@@ -42,8 +42,8 @@ func keyTables() map[string][]scalers.Key {
 		"common":     append(scalers.KeysOf[triggers.CommonKeys](), ofPolicy[i]),
 		"drain-time": slices.Concat(ofPolicy[:i], ofPolicy[i+1:]),
 		"tls":        scalers.KeysOf[scalers.TLS](),
-		"remote": scalers.KeysOf[kafka.RemoteConfig](),
-"page cache": slices.Concat(scalers.KeysOf[kafka.CacheConnection](), scalers.KeysOf[kafka.CacheConfig]()),
+		"remote":     scalers.KeysOf[kafka.RemoteConfig](),
+		"page cache": slices.Concat(scalers.KeysOf[kafka.CacheConnection](), scalers.KeysOf[kafka.CacheConfig]()),
 	}
 	apart := named(slices.Concat(tables["tls"], tables["page cache"], tables["remote"]))
 	for _, scaler := range builtIn() {

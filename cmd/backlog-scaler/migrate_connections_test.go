@@ -121,6 +121,7 @@ func TestMigrateConvertsWhatNeedsNoAdmin(t *testing.T) {
 		{builtInTrigger("kafka", migrateKafka+", sasl: plaintext", "username", "password"), "kafka.connectionRef=orders", "connectionRef: orders", "kafka:9092", "belongs in the named connection"},
 		{builtInTrigger("nats-jetstream", migrateNATS), "nats-jetstream.natsClientPort=4222", "nats:8222", "useHttps", "may need a login"},
 		{builtInTrigger("nats-jetstream", "stream: s, consumer: c", "natsServerMonitoringEndpoint", "account"), "nats-jetstream.natsClientPort=4222", "natsClientPort", "", ""},
+		{builtInTrigger("gcp-pubsub", `subscriptionName: s, subscriptionSize: "7", credentialsFromEnv: C`), "", `value: "7"`, "subscriptionSize", ""},
 		{builtInTrigger("redis", redis+"celery"), "", "listName: celery", "queueFormat", "queueFormat: celery would"},
 		{builtInTrigger("redis", redis+`"bull:mail:wait"`), "", "bull:mail:wait", "queueFormat", `listName: "mail" with queueFormat: bullmq`},
 		{builtInTrigger("rabbitmq", "host: amqp://rabbit, queueName: q, mode: QueueLength, value: '5'"), "", "scalerType: rabbitmq", "", "its numbers will differ: Over AMQP, unacknowledged"},

@@ -112,21 +112,22 @@ func BenchmarkKafkaTenThousand(b *testing.B) {
 	progress("waking 200 triggers")
 	wakes := fleet.wakes(b, s, 200, 2*kafkaPeriod)
 	report(b,
-		figure{what: "broker requests a minute", ours: large.requestsAMinute, atMost: 1500},
+		figure{what: "broker requests a minute", ours: large.requestsAMinute, atMost: 400},
 		figure{what: "sockets", ours: large.sockets, atMost: 20},
 		figure{what: "added memory", unit: "MiB", ours: large.mebibytes, atMost: 400},
-		figure{what: "CPU", unit: "cores", ours: large.cores, atMost: 0.25},
+		figure{what: "CPU", unit: "cores", ours: large.cores},
 		figure{what: "CPU of an empty gRPC server", unit: "cores", ours: empty.cores},
-		figure{what: "CPU, over the empty server's", unit: "x", ours: large.cores / empty.cores},
+		figure{what: "CPU, over the empty server's", unit: "x", ours: large.cores / empty.cores, atMost: 1.3},
 		figure{what: "one evaluation, median", unit: "ms", ours: milliseconds(percentile(large.evaluations, 50))},
-		figure{what: "one evaluation, p99", unit: "ms", ours: milliseconds(percentile(large.evaluations, 99)), atMost: 5},
+		figure{what: "one evaluation, p99", unit: "ms", ours: milliseconds(percentile(large.evaluations, 99))},
 		figure{what: "one evaluation by the empty server, p99", unit: "ms", ours: milliseconds(percentile(empty.evaluations, 99))},
+		figure{what: "p99, over the empty server's", unit: "x", ours: float64(percentile(large.evaluations, 99)) / float64(percentile(empty.evaluations, 99)), atMost: 3},
 		figure{what: "memory, over that of 1,000 triggers", unit: "x", ours: large.mebibytes / small.mebibytes, atMost: 10},
 		figure{what: "CPU, over that of 1,000 triggers", unit: "x", ours: large.cores / small.cores, atMost: 10},
 		figure{what: "all arrive at once: until all are answered", unit: "s", ours: s.arrival.Seconds(), atMost: 10},
 		figure{what: "all arrive at once: broker requests", ours: float64(arrivalRequests), atMost: 1500},
 		figure{what: "waking one, median", unit: "ms", builtin: milliseconds(builtinPoll / 2), ours: milliseconds(percentile(wakes, 50))},
-		figure{what: "waking one, p99", unit: "ms", ours: milliseconds(percentile(wakes, 99)), atMost: 100},
+		figure{what: "waking one, p99", unit: "ms", builtin: milliseconds(builtinPoll / 2), ours: milliseconds(percentile(wakes, 99)), timesBetter: 300},
 	)
 }
 

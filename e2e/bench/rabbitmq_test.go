@@ -131,7 +131,7 @@ func BenchmarkRabbitMQFleet(b *testing.B) {
 		figure{what: "most connections open at once", builtin: float64(theirs.mostOpen.Load()), ours: float64(ours.mostOpen.Load()), atMost: 10},
 		figure{what: "connections opened in all", builtin: float64(theirs.opened.Load()), ours: float64(ours.opened.Load())},
 		figure{what: "requests a minute", builtin: theirRequests, ours: ourRequests, timesBetter: 20},
-		figure{what: "broker's CPU a minute, its own upkeep included", unit: "s", builtin: theirCPU, ours: ourCPU},
+		figure{what: "broker's CPU a minute, its own upkeep included", unit: "s", builtin: theirCPU, ours: ourCPU, timesBetter: 2},
 		figure{what: "first message to push, median", unit: "ms", ours: milliseconds(percentile(wakes, 50)), atMost: 1000},
 		figure{what: "first message to push, longest", unit: "ms", ours: milliseconds(percentile(wakes, 100))},
 	)

@@ -26,13 +26,12 @@ type redisKind struct {
 	builtin    func(ctx context.Context, clustered, sentinel bool, config *scalersconfig.ScalerConfig) (scalers.Scaler, error)
 	// create and send return commands. A list needs no creating.
 	create, send func(name string) []any
-	wakeTarget   time.Duration
 }
 
 // BenchmarkRedisLists runs 1,000 idle list triggers against a real server, each evaluated every 10 s.
 func BenchmarkRedisLists(b *testing.B) {
 	redisKind{
-		scalerType: "redis", builtin: scalers.NewRedisScaler, wakeTarget: time.Second,
+		scalerType: "redis", builtin: scalers.NewRedisScaler,
 		keys:   func(name string) map[string]string { return map[string]string{"listName": name} },
 		create: func(name string) []any { return []any{"DEL", name} },
 		send:   func(name string) []any { return []any{"RPUSH", name, "work"} },
@@ -42,7 +41,7 @@ func BenchmarkRedisLists(b *testing.B) {
 // BenchmarkRedisStreams does the same for streams, with the built-in in lag mode.
 func BenchmarkRedisStreams(b *testing.B) {
 	redisKind{
-		scalerType: "redis-streams", builtin: scalers.NewRedisStreamsScaler, wakeTarget: 30 * time.Millisecond,
+		scalerType: "redis-streams", builtin: scalers.NewRedisStreamsScaler,
 		keys: func(name string) map[string]string {
 			return map[string]string{"stream": name, "consumerGroup": "workers", "lagCount": "5"}
 		},
@@ -99,15 +98,15 @@ func (k redisKind) compare(b *testing.B) {
 		return keys
 	})
 	defer fleet.stop()
-	time.Sleep(2 * time.Second) // past the requests that set up push
-	ours := redisCostOf(b, server, 2, fleet.evaluate)
+	time.Sleep(2 * time.Second) // past the requests that set up push. Three periods then hold one read of each resting source
+	ours := redisCostOf(b, server, 3, fleet.evaluate)
 	wakes := fleet.wakes(b, 100, 9*time.Second, func(i int) { server.Do(b, k.send(name(i))...) })
 	report(b,
 		figure{what: "connections", builtin: builtin.connections, ours: ours.connections, atMost: 10},
 		figure{what: "round trips a minute", builtin: builtin.roundTrips, ours: ours.roundTrips, timesBetter: 20},
-		figure{what: "commands a minute", builtin: builtin.commands, ours: ours.commands},
+		figure{what: "commands a minute", builtin: builtin.commands, ours: ours.commands, timesBetter: 2},
 		figure{what: "the Redis server's CPU", unit: "ms/s", builtin: builtin.cpu, ours: ours.cpu},
-		figure{what: "first message until KEDA is told, median", unit: "ms", builtin: milliseconds(builtinPoll / 2), ours: milliseconds(percentile(wakes, 50)), atMost: milliseconds(k.wakeTarget)},
+		figure{what: "first message until KEDA is told, median", unit: "ms", builtin: milliseconds(builtinPoll / 2), ours: milliseconds(percentile(wakes, 50)), timesBetter: 1500},
 		figure{what: "first message until KEDA is told, p99", unit: "ms", ours: milliseconds(percentile(wakes, 99))},
 	)
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/backlog-scaler/backlog-scaler/e2e/prometheus"
 	"github.com/backlog-scaler/backlog-scaler/internal/memq"
 	"github.com/backlog-scaler/backlog-scaler/scalers"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/tiers"
 	"github.com/backlog-scaler/backlog-scaler/server"
 )
 
@@ -125,9 +126,17 @@ scrape_configs:
 			Partitions: []scalers.Partition{{Name: "skewed/0", Owner: "a", Backlog: sent / 2, Arrived: sent, Finished: sent / 2}},
 		})
 		ask("sorter", "skewed", "targetDrainTime", "60s", "replicaRate", "5", "sampleInterval", "1s")
+		deleting := tiers.Standing{Urgent: true, Offload: scalers.Known(time.Duration(0))}
+		deleting.Remote.Lag, deleting.Remote.Left = 100, scalers.Known(time.Minute)
+		broker.SetSample("expiring", scalers.Sample{
+			Waiting: 100, Consumers: scalers.Known(1), MaxConsumers: scalers.Known(1),
+			Floors: []scalers.Floor{{Rate: 50, Vital: 50, Goal: "Finishing in time"}}, Findings: deleting.Findings(int64(sent)),
+		})
+		ask("archiver", "expiring", "targetDrainTime", "60s", "replicaRate", "5", "sampleInterval", "1s")
 		ask("billing", "orders")
 		ask("crashing", memq.Panics)
 		ask("lost", "missing")
+		ask("astray", "missing")
 		ask("stranded", "missing", "scalerAddress", "us")
 		ask("misspelt", "orders", "targt", "1")
 		ask("huge", strings.Repeat("x", config.MaxMetadataBytes))

@@ -5,6 +5,7 @@ package status_test
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -16,12 +17,13 @@ import (
 	"github.com/backlog-scaler/backlog-scaler/internal/memq"
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/pagecache"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/tiers"
 	"github.com/backlog-scaler/backlog-scaler/server"
 )
 
 func serve(t *testing.T, config server.Config) (admin string, client *harness.Client) {
 	config.Listen, config.AdminListen, config.IdleTimeout = "127.0.0.1:0", "127.0.0.1:0", time.Hour
-	s, err := server.New(config, slog.New(slog.DiscardHandler), memq.Scaler().WithDetails(pagecache.Details...))
+	s, err := server.New(config, slog.New(slog.DiscardHandler), memq.Scaler().WithDetails(slices.Concat(pagecache.Details, tiers.Details)...))
 	require.NoError(t, err)
 	ctx, stop := context.WithCancel(context.Background())
 	var serving sync.WaitGroup

@@ -229,7 +229,7 @@ func TestWhatCannotBeHonouredIsRefused(t *testing.T) {
 	}
 	for spec, why := range map[string]string{
 		`podIdentity: {provider: aws}`:                   "podIdentity is not supported: have an admin",
-		`env: [{parameter: password, name: PW}]`: `there is no ScaledObject "worker"`,
+		`env: [{parameter: password, name: PW}]`:         `there is no ScaledObject "worker"`,
 		`hashiCorpVault: {address: x}, ` + references(1): "hashiCorpVault is not supported",
 		`filePath: /etc/passwd`:                          "filePath is not supported",
 		`secretTargetRef: text`:                          "malformed",

@@ -1,8 +1,10 @@
 package memq
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
@@ -94,4 +96,10 @@ func (c notifier) Push(source scalers.Source, wake func(), lost func(error)) (fu
 		delete(b.wakes, &wake)
 		delete(b.losses, &wake)
 	}, nil
+}
+
+func (c notifier) HeardUntil() time.Time {
+	c.broker.mu.Lock()
+	defer c.broker.mu.Unlock()
+	return cmp.Or(c.broker.silentSince, time.Now())
 }

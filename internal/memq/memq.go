@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
@@ -42,6 +43,8 @@ type Broker struct {
 	wakes    map[*func()]string
 	losses   map[*func()]func(error)
 	counts   Counts
+	// silentSince, if set, is when push stopped confirming itself.
+	silentSince time.Time
 }
 
 // Counts is what a Broker has been asked.
@@ -202,4 +205,18 @@ func (b *Broker) LosePush(err error) {
 	for _, lost := range losses {
 		lost(err)
 	}
+}
+
+// SilencePush stops the confirmations of push, and tells nobody.
+func (b *Broker) SilencePush() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.silentSince = time.Now()
+}
+
+// SetUnannounced is Set with no wake.
+func (b *Broker) SetUnannounced(queue string, waiting float64) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.queues[queue] = scalers.Sample{Waiting: waiting}
 }

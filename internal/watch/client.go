@@ -54,12 +54,13 @@ func (c *sharedClient) add(target *Target, s *Subscription) {
 	defer c.mu.Unlock()
 	src := c.sources[target.id]
 	if src == nil {
-		src = &sharedSource{Target: target}
+		src = &sharedSource{Target: target, ordinal: len(c.sources)}
 		c.sources[target.id] = src
 		c.metrics.sources.Inc()
 	}
 	s.source = src
 	src.subscribers = append(src.subscribers, s)
+	c.schedule(src)
 }
 
 // remove drops a subscriber, and reports whether that left the client unused.
@@ -95,6 +96,7 @@ func (c *sharedClient) run() {
 			c.connector.close()
 			return
 		case <-ticker.C:
+			c.confirm()
 			c.enqueueDue()
 		case <-queueTimer.C:
 		case <-c.kick:

@@ -24,6 +24,8 @@ type generation struct {
 	client scalers.Client
 	slots  *slots
 	err    error
+	// heardUntil is the last word of a scalers.Confirmer. The sharedClient's mutex guards it.
+	heardUntil time.Time
 }
 
 // A connector keeps the plugin's client, and backs off from a broker that fails or refuses.

@@ -31,6 +31,8 @@ type push struct {
 	failed    bool
 	restUntil time.Time
 
+	// woken is when the last wake came, though it may not have been acted on.
+	woken    time.Time
 	gap      time.Duration
 	lastWake time.Time
 	delayed  bool // a wake is waiting for the gap to pass
@@ -84,6 +86,7 @@ func (c *sharedClient) applyPush(src *sharedSource) {
 	}
 	src.push.generation, src.push.stop = want, nil
 	src.push.attempt++
+	c.schedule(src)
 	attempt := src.push.attempt
 	if want != nil {
 		src.push.failed, src.push.since = false, time.Now()
@@ -106,7 +109,7 @@ func (c *sharedClient) applyPush(src *sharedSource) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	src.push.stop = stop
+	src.push.stop, src.push.since = stop, time.Now()
 }
 
 // losePush has the source polled until push is worth another try.
@@ -134,6 +137,8 @@ func (c *sharedClient) wake(src *sharedSource) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	p, now := &src.push, time.Now()
+	p.woken = now
+	c.schedule(src)
 	if src.idleSubscribers == 0 || src.queued || p.delayed || now.Before(p.restUntil) {
 		return
 	}

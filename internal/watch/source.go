@@ -3,6 +3,8 @@ package watch
 import (
 	"sync/atomic"
 	"time"
+
+	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
 
 const (
@@ -20,6 +22,8 @@ type sharedSource struct {
 	*Target
 	subscribers     []*Subscription // only appended to or replaced, as readers hold no lock
 	idleSubscribers int
+	// ordinal counts the sources that the client had when this one came.
+	ordinal int
 
 	last    *Reading
 	changed chan struct{} // closed at the next reading; nil if nobody waits
@@ -43,7 +47,7 @@ func (src *sharedSource) answer(now time.Time, age time.Duration) *Reading {
 	switch r := src.last; {
 	case r == nil:
 		return nil
-	case r.Err == nil && (now.Sub(r.At) > src.maxAge || age > 0 && now.Sub(r.Done) > age):
+	case r.Err == nil && (now.Sub(src.confirmedAt()) > src.maxAge || age > 0 && now.Sub(r.Done) > age):
 		return nil
 	case r.Err != nil && src.onDemand && !now.Before(src.retryAt):
 		return nil
@@ -61,7 +65,7 @@ func (src *sharedSource) dueAt(epoch time.Time) (time.Time, bool) {
 		return src.retryAt, true
 	}
 	every := src.maxAge
-	if src.last.Err == nil && src.idleSubscribers > 0 && src.push.failed {
+	if src.last.Err == nil && src.idleSubscribers > 0 && (src.push.failed || src.last.Sample.Outlook == scalers.Unsettled) {
 		every = min(every, src.idlePoll)
 	}
 	// A tenth is left for the read itself, so that calls need not wait for it.
@@ -70,7 +74,15 @@ func (src *sharedSource) dueAt(epoch time.Time) (time.Time, bool) {
 	if took := src.last.Done.Sub(src.last.At); src.last.Err == nil && took > CallWait {
 		return src.last.At.Add(min(period, src.maxAge+CallWait-took*5/4)), true
 	}
-	return epoch.Add(src.lastStart.Sub(epoch).Truncate(period) + period), true
+	if src.last.Err == nil && src.confirmedAt().After(src.last.At) {
+		return src.restsUntil(epoch, period), true
+	}
+	return src.nextTurn(epoch, period), true
+}
+
+// nextTurn returns the first multiple of period, counted from origin, after the source's last read.
+func (src *sharedSource) nextTurn(origin time.Time, period time.Duration) time.Time {
+	return origin.Add(src.lastStart.Sub(origin).Truncate(period) + period)
 }
 
 // record makes r the latest reading, unless a later read has overtaken it.

@@ -30,6 +30,8 @@ type Target struct {
 type timing struct {
 	maxAge, timeout, idlePoll time.Duration
 	onDemand                  bool
+	// mayRest says that nobody has chosen maxAge.
+	mayRest bool
 }
 
 // NewTarget identifies a parsed trigger. It must come before any read of its source.
@@ -44,6 +46,7 @@ func NewTarget(scalerType string, parsed scalers.Parsed) (*Target, error) {
 			timeout:  cmp.Or(parsed.Timeout, scalers.DefaultTimeout),
 			idlePoll: cmp.Or(parsed.IdlePoll, scalers.DefaultIdlePoll),
 			onDemand: parsed.OnDemand,
+			mayRest:  parsed.MaxAge == 0,
 		},
 	}
 	err := scalers.Guard(func() error {

@@ -15,7 +15,7 @@ import (
 
 const (
 	// roundSize is the most sources that are read together.
-	roundSize = 2000
+	roundSize = 2500
 	// longestTurn is how long a round may keep the next one waiting.
 	longestTurn = time.Second
 )
@@ -75,6 +75,9 @@ func (c *client) Push(from scalers.Source, wake func(), lost func(error)) (func(
 	}
 	return c.poller.Subscribe(&s.waiter, s.ends, wake, lost)
 }
+
+// HeardUntil implements scalers.Confirmer.
+func (c *client) HeardUntil() time.Time { return c.poller.HeardUntil() }
 
 // Close implements scalers.Client.
 func (c *client) Close() error {

@@ -70,8 +70,17 @@ func (r *round) addTiers(reads []*groupRead) {
 			g.sample.Findings = append(g.sample.Findings, standing.Findings(g.lost)...)
 		}
 		g.sayWhatIsUnknown()
+		if g.pushCovers() {
+			g.sample.Outlook = scalers.Settled
+		}
 		r.settle(g, g.sample, g.err)
 	}
+}
+
+// pushCovers reports whether the group has caught up, and has a fixed set of topics whose new records bring a wake.
+func (g *groupRead) pushCovers() bool {
+	return g.sample.Empty() && g.logs == nil && len(g.rows) > 0 && len(g.notes) == 0 && g.source.pattern == nil &&
+		!slices.ContainsFunc(g.source.lastStates(), func(k partitionState) bool { return k.ignored })
 }
 
 // sayWhatIsUnknown names the first lookup that has failed.

@@ -17,4 +17,11 @@ var migration = scalers.Migration{
 	AuthFirst: []string{"credentials"}, EnvFirst: []string{"subscriptionName", "topicName"},
 	// Not timeHorizon: the built-in's 2m is shorter than the delay in Google's data.
 	Defaults: map[string]string{"mode": "SubscriptionSize", "value": "10"},
+	Adjust: func(d scalers.Draft) {
+		// KEDA before 2.20 read it as the target.
+		if size := d.Seen("subscriptionSize"); size != "" && !d.Given("value") && !d.Given("mode") {
+			d.Remove("subscriptionSize", "whose number is now the key value")
+			d.Add("value", size, "in place of subscriptionSize")
+		}
+	},
 }

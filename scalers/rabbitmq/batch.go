@@ -138,7 +138,7 @@ func (b *batch) byName(ctx context.Context, s *source, name string, asked *kit.R
 		// A queue whose node is down or silent has no length in statistics that are asked for now.
 		stats, err := b.statistics(b.timeout, name, min(asked.Age()-hedgeDelay/2, statsReuse)).WaitUpTo(ctx, hedgeDelay)
 		if q := stats.queue(name); err == nil && s.backlog(q) > 0 && q.Type != quorumType && (!asked.Finished() || asked.Err != nil) {
-			return stats, nil
+			return cmp.Or(b.askAgain(ctx, name), stats), nil
 		}
 	}
 	return asked.Wait(ctx)

@@ -203,6 +203,25 @@ func (c *client) ask(timeout time.Duration, name string) (*listing, error) {
 	return l, err
 }
 
+// askAgain returns a queue's length, or nil if that does not come at once. Unless the queue has timed
+// out before, it may be silent only because its request took a dead socket, so this takes a new one.
+func (c *client) askAgain(ctx context.Context, name string) *listing {
+	if c.scope(name).standing.Load() == timedOut {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, hedgeDelay/4)
+	defer cancel()
+	select {
+	case c.turns[timedOut] <- struct{}{}:
+		defer func() { <-c.turns[timedOut] }()
+	case <-ctx.Done():
+		return nil
+	}
+	c.api.http.CloseIdleConnections()
+	l, _ := c.api.counts(ctx, hedgeDelay, name) // after any failure the statistics serve
+	return l
+}
+
 // statistics also settles whether queues without counters are unused or uncounted.
 func (c *client) statistics(timeout time.Duration, name string, reuse time.Duration) *kit.Request[*listing] {
 	return c.scope(name).stats.Refresh(reuse, func() (*listing, error) {

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -181,4 +182,24 @@ func TestALateListingIsUsedWhenNothingElseAnswers(t *testing.T) {
 		}
 	})
 	assert.InDelta(t, 4, f.mustRead(t, "q", regex).Value, 0)
+}
+
+func TestALostRequestIsRepeatedBeforeOldStatisticsStandIn(t *testing.T) {
+	t.Parallel()
+	f := startFake(t)
+	f.set("jobs", 5, 0)
+	var lost atomic.Bool
+	f.change(func() {
+		f.statistics["jobs"] = object{"messages_ready": 9}
+		f.intercept = func(_ http.ResponseWriter, r *http.Request) bool {
+			first := asksForCounts(r) && !lost.Swap(true)
+			if first {
+				<-r.Context().Done()
+			}
+			return first
+		}
+	})
+	answer, err := scalertest.NewProbe(t, scaler, f.trigger("jobs")).Read()
+	require.NoError(t, err)
+	assert.EqualValues(t, 5, answer.Value)
 }

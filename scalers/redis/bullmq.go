@@ -34,6 +34,11 @@ type bullMQ struct {
 
 func (q *bullMQ) String() string { return fmt.Sprintf("BullMQ queue %q", q.base) }
 
+// probes leaves out the states that a job reaches only from these, or leaves only for these.
+func (q *bullMQ) probes() []*command {
+	return []*command{on("LLEN", q.base+":wait"), on("LLEN", q.base+":paused"), on("ZCARD", q.base+":prioritized"), on("ZCARD", q.base+":delayed")}
+}
+
 func (q *bullMQ) read(r *reader) (scalers.Sample, error) {
 	later := strconv.FormatInt((time.Now().UnixMilli()+1)<<delayShift, 10)
 	// In the order in which jobs move, so that one on its way is not missed.
@@ -77,6 +82,9 @@ func (q *bullMQ) read(r *reader) (scalers.Sample, error) {
 			{Name: "delayed", Backlog: due, Note: notCounted(future, "not due yet")}, {Name: "active", Backlog: active},
 			{Name: "waiting-children", Note: notCounted(parents, "waiting for other jobs")},
 		},
+	}
+	if future > 0 {
+		sample.Outlook = scalers.Unsettled
 	}
 	concurrency, _ := item[string](settings, 1)
 	if _, paused := item[string](settings, 0); paused {

@@ -37,8 +37,8 @@ func (q *celery) key() string { return q.prefix + q.name }
 
 func (q *celery) String() string { return fmt.Sprintf("Celery queue %q", q.key()) }
 
-func (q *celery) read(r *reader) (scalers.Sample, error) {
-	var lists []*command
+// probes leaves out the held tasks, as each of them came through a list.
+func (q *celery) probes() (lists []*command) {
 	for _, step := range q.steps {
 		key := q.key()
 		if step > 0 {
@@ -46,7 +46,11 @@ func (q *celery) read(r *reader) (scalers.Sample, error) {
 		}
 		lists = append(lists, on("LLEN", key))
 	}
-	unacked := on("HLEN", q.prefix+unackedKey)
+	return lists
+}
+
+func (q *celery) read(r *reader) (scalers.Sample, error) {
+	lists, unacked := q.probes(), on("HLEN", q.prefix+unackedKey)
 	r.ask(append(lists, unacked)...)
 	lengths, err := counts(lists...)
 	if err != nil {
@@ -65,7 +69,7 @@ func (q *celery) read(r *reader) (scalers.Sample, error) {
 	} else if err != nil {
 		return scalers.Sample{}, err
 	}
-	// A queue that stays empty is read each second for its lists alone, as a task that is
+	// A queue that stays empty may be read each second, for its lists alone, as a task that is
 	// held already has a worker. So it does not make a large hash be listed that often.
 	since := unacked.at
 	if q.idle.Swap(false) && sample.Waiting == 0 && total[0] > largeHash {

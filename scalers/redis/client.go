@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,6 +36,7 @@ type client struct {
 	data      *nodes
 	topology  topology
 	listeners *listeners
+	tracking  *tracking
 	ledgers   ledgers
 	// refusals has a *kit.Backoff for each cluster node that has refused the login.
 	refusals sync.Map
@@ -46,7 +48,7 @@ type client struct {
 func newClient(data *nodes, t topology) *client {
 	c := &client{data: data, topology: t}
 	c.life, c.end = context.WithCancel(context.Background())
-	c.listeners = newListeners(c)
+	c.listeners, c.tracking = newListeners(c), newTracking(c)
 	return c
 }
 
@@ -56,6 +58,7 @@ func (c *client) Close() error {
 	c.topology.close()
 	c.data.close()
 	c.listeners.close()
+	c.tracking.close()
 	return nil
 }
 
@@ -76,6 +79,7 @@ func (c *client) ReadBatch(ctx context.Context, sources []scalers.Source, delive
 	for i, s := range sources {
 		reads[i] = func(r *reader) {
 			sample, err := scalers.Guarded(func() (scalers.Sample, error) { return s.(source).read(r) })
+			sample.Outlook = cmp.Or(sample.Outlook, outlookOf(s, sample))
 			deliver(i, sample, err)
 		}
 	}
@@ -94,12 +98,27 @@ func (c *client) ReadBatch(ctx context.Context, sources []scalers.Source, delive
 	batches.Wait()
 }
 
+// outlookOf has a list polled while it fills towards its activation threshold, as so many wakes make the server pause push.
+func outlookOf(s scalers.Source, sample scalers.Sample) (outlook scalers.Outlook) {
+	if _, isList := s.(tracked); sample.Empty() {
+		return scalers.Settled
+	} else if isList {
+		return scalers.Unsettled
+	}
+	return outlook
+}
+
 // Push implements scalers.Pusher.
 func (c *client) Push(s scalers.Source, wake func(), lost func(error)) (stop func(), err error) {
 	if s, ok := s.(*stream); ok {
 		return c.listeners.add(s, wake, lost)
 	}
-	return nil, errors.New("a blocking read of a list would take its item")
+	return c.tracking.add(s.(tracked).probes(), wake, lost)
+}
+
+// HeardUntil implements scalers.Confirmer.
+func (c *client) HeardUntil() time.Time {
+	return slices.MinFunc([]time.Time{c.tracking.heardUntil(), c.listeners.heardUntil()}, time.Time.Compare)
 }
 
 // route sorts commands by the server that gets them next, or "" where there is none.

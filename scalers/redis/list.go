@@ -25,13 +25,24 @@ type list struct {
 
 func (l *list) String() string { return fmt.Sprintf("key %q", l.name) }
 
+func (l *list) length() *command {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return on(lengthCommands[cmp.Or(l.kind, "list")], l.name)
+}
+
+func (l *list) probes() []*command {
+	if l.scoreUnit > 0 {
+		return nil
+	}
+	return []*command{l.length()}
+}
+
 func (l *list) read(r *reader) (scalers.Sample, error) {
 	if l.scoreUnit > 0 {
 		return l.readDue(r)
 	}
-	l.mu.Lock()
-	length := on(lengthCommands[cmp.Or(l.kind, "list")], l.name)
-	l.mu.Unlock()
+	length := l.length()
 	r.ask(length)
 	if hasCode(length.err, "WRONGTYPE") || hasCode(length.err, "NOPERM") {
 		lookup := on("TYPE", l.name)

@@ -35,6 +35,7 @@ type listener struct {
 	key     string // any key of its slot
 	stop    func()
 	waiters map[*waiter]struct{} // behind all.mu
+	heard   time.Time            // when the last XREAD found nothing more; behind all.mu
 	joined  chan struct{}
 	cuts    *rate.Limiter
 
@@ -119,6 +120,7 @@ func (l *listener) listen(ctx context.Context) error {
 	var memory scalers.Reply
 	defer memory.Release()
 	l.conn.memory = &memory
+	began := time.Now()
 	streams, err := l.block(ctx, slices.Concat([]any{"XREAD", "COUNT", 1, "BLOCK", blockTime.Milliseconds(), "STREAMS"}, keys, ids))
 	for _, news := range streams {
 		key, _ := item[string](news, 0)
@@ -133,6 +135,14 @@ func (l *listener) listen(ctx context.Context) error {
 				w.wake()
 			}
 		}
+	}
+	if err == nil && l.conn != nil { // else it was cut
+		if streams == nil {
+			began = began.Add(min(time.Since(began), blockTime))
+		}
+		l.all.mu.Lock()
+		defer l.all.mu.Unlock()
+		l.heard = began
 	}
 	return err
 }

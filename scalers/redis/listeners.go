@@ -95,9 +95,22 @@ func (all *listeners) start(key string) (*listener, error) {
 	}
 	ctx, stop := context.WithCancel(all.life)
 	l := &listener{
-		all: all, key: key, stop: stop, waiters: map[*waiter]struct{}{},
+		all: all, key: key, stop: stop, heard: time.Now(), waiters: map[*waiter]struct{}{},
 		joined: make(chan struct{}, 1), cuts: rate.NewLimiter(rate.Every(time.Second), cutBurst),
 	}
 	all.running.Go(func() { l.run(ctx) })
 	return l, nil
+}
+
+// heardUntil is scalers.Confirmer's, for the streams.
+func (all *listeners) heardUntil() time.Time {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	until := time.Now()
+	for _, l := range all.bySlot {
+		if l.heard.Before(until) {
+			until = l.heard
+		}
+	}
+	return until
 }

@@ -87,12 +87,12 @@ func (t timeline) offsetAt(at float64) float64 {
 	return 0
 }
 
-// trim drops the marks that no offset from next on needs. close reports whether two times need none between them.
-func (t *timeline) trim(next int64, close func(earliest, latest float64) bool) {
+// trim drops the marks that no offset from next on needs. near reports whether two times need none between them.
+func (t *timeline) trim(next int64, near func(earliest, latest float64) bool) {
 	marks := (*t)[max(t.after(next)-1, 0):]
 	kept := (*t)[:0]
 	for i, m := range marks {
-		if i == 0 || i+1 == len(marks) || !close(kept[len(kept)-1].from, marks[i+1].before) {
+		if i == 0 || i+1 == len(marks) || !near(kept[len(kept)-1].from, marks[i+1].before) {
 			kept = append(kept, m)
 		}
 	}

@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	steadyWait = 15 * time.Second
+	// steadyWait is within a sample's age, so that each Fetch that ends renews the samples of resting sources.
+	steadyWait = 4200 * time.Millisecond
 	freshWait  = 500 * time.Millisecond
 	// restless is how long after a wake a source stays out of the steady polls.
 	// A trickle that never activates it then cannot keep restarting a large Fetch.
@@ -140,7 +141,9 @@ func (w *leaderPoller) move(k cluster.Key, entry *watch, to *longPoll) {
 	}
 	if entry.poll = to; to != nil {
 		to.changed[k] = true
-		to.size++
+		if to.size++; to.size == 1 && !to.busy {
+			to.heard = time.Now()
+		}
 	}
 	if to == w.fresh {
 		w.newcomers[k] = entry

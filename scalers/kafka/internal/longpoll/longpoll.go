@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/internal/cluster"
 	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
@@ -86,6 +87,21 @@ func (p *Poller) Rearm(w *Waiter) {
 	for _, sub := range p.subscriptions[w] {
 		p.arm(sub)
 	}
+}
+
+// HeardUntil is as for scalers.Confirmer.
+func (p *Poller) HeardUntil() time.Time {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	until := time.Now()
+	for _, w := range p.leaders {
+		for _, l := range append(w.steady[:], w.fresh) {
+			if l.size > 0 && l.heard.Before(until) {
+				until = l.heard
+			}
+		}
+	}
+	return until
 }
 
 func (p *Poller) arm(sub *subscription) {

@@ -46,6 +46,8 @@ type longPoll struct {
 	changed map[cluster.Key]bool
 	// An epoch of 0 asks for a new session in place of the one with id.
 	id, epoch int32
+	// heard is when the broker is last known to have had no more news.
+	heard time.Time
 	// declined says that the broker gave no session when last asked.
 	declined bool
 
@@ -171,6 +173,9 @@ func (l *longPoll) poll(ctx context.Context) (watching bool, err error) {
 			sub.lost(errors.Join(scalers.ErrNoPush, cluster.ErrReadDenied))
 		}
 	}
+	if err == nil {
+		l.hear(began, request.Wait, news)
+	}
 	if len(woken) > 0 && len(l.session) > crowd { // only this goroutine changes the session
 		time.Sleep(wakeLead)
 	}
@@ -178,6 +183,15 @@ func (l *longPoll) poll(ctx context.Context) (watching bool, err error) {
 		err = errors.New("the broker did not wait for records")
 	}
 	return true, err
+}
+
+// hear follows the wakes of a Fetch. One that had no news shows that there was none until its wait ended.
+func (l *longPoll) hear(began time.Time, wait time.Duration, news bool) {
+	l.leader.poller.mu.Lock()
+	defer l.leader.poller.mu.Unlock()
+	if l.heard = began; !news {
+		l.heard = began.Add(min(time.Since(began), wait))
+	}
 }
 
 // nextRequest returns the Fetch that brings the session up to date, or nil if there is nothing to watch.
