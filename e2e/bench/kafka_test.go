@@ -92,7 +92,7 @@ func BenchmarkKafkaThousandWithPageCache(b *testing.B) {
 }
 
 // BenchmarkKafkaTenThousand runs 10,000 triggers on kfake, after 1,000 for comparison.
-// The built-in would need some 40,000 sockets.
+// The built-in would need some 40,000 sockets. Last, a fifth of them get traffic, in drain-time mode with the cache model.
 func BenchmarkKafkaTenThousand(b *testing.B) {
 	fake, fleet := startKafkaFake(b, 10_000)
 	stayOutOfTheWay(b)
@@ -111,6 +111,14 @@ func BenchmarkKafkaTenThousand(b *testing.B) {
 	runtime.GC()
 	progress("waking 200 triggers")
 	wakes := fleet.wakes(b, s, 200, 2*kafkaPeriod)
+	s.stop()
+
+	busyFleet := fleet
+	busyFleet.backlog = nil
+	defer busyFleet.startTraffic(b, 5)()
+	busyServer := busyFleet.startOurs(b, map[string]string{"targetDrainTime": "60s", "pageCacheBytes": "24Gi"})
+	runtime.GC()
+	busy := busyFleet.ourCost(b, fake, busyServer, 3*kafkaPeriod)
 	report(b,
 		figure{what: "broker requests a minute", ours: large.requestsAMinute, atMost: 400},
 		figure{what: "sockets", ours: large.sockets, atMost: 20},
@@ -128,6 +136,8 @@ func BenchmarkKafkaTenThousand(b *testing.B) {
 		figure{what: "all arrive at once: broker requests", ours: float64(arrivalRequests), atMost: 1500},
 		figure{what: "waking one, median", unit: "ms", builtin: milliseconds(builtinPoll / 2), ours: milliseconds(percentile(wakes, 50))},
 		figure{what: "waking one, p99", unit: "ms", builtin: milliseconds(builtinPoll / 2), ours: milliseconds(percentile(wakes, 99)), timesBetter: 300},
+		figure{what: "a fifth busy: CPU, over the idle fleet's", unit: "x", ours: busy.cores / large.cores, atMost: 2},
+		figure{what: "a fifth busy: added memory", unit: "MiB", ours: busy.mebibytes, atMost: 400},
 	)
 }
 
@@ -173,27 +183,27 @@ func BenchmarkKafkaBrokerCPU(b *testing.B) {
 		}
 	}
 	figures := compare("idle")
-	defer fleet.startTraffic(b)()
+	defer fleet.startTraffic(b, 1)()
 	report(b, append(figures, compare("traffic")...)...)
 }
 
-// startTraffic gives every topic a record every two seconds, and has its group commit all but the last.
-func (f kafkaFleet) startTraffic(b *testing.B) (stop func()) {
+// startTraffic gives one topic in every so many a record every two seconds, and has its group commit all but the last.
+func (f kafkaFleet) startTraffic(b *testing.B, every int) (stop func()) {
 	client := f.Client(b, kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	ctx, cancel := context.WithCancel(b.Context())
 	var worker sync.WaitGroup
 	worker.Go(func() {
 		for round, turns := 0, time.Tick(2*time.Second); ctx.Err() == nil; round++ {
-			records := make([]*kgo.Record, f.size)
+			records := make([]*kgo.Record, f.size/every)
 			for i := range records {
-				records[i] = &kgo.Record{Topic: kafkaName(i), Partition: int32(round % kafkaPartitions), Value: []byte("work")}
+				records[i] = &kgo.Record{Topic: kafkaName(i * every), Partition: int32(round % kafkaPartitions), Value: []byte("work")}
 			}
 			assert.NoError(b, client.ProduceSync(b.Context(), records...).FirstErr())
 			// A fifth of the groups commit each time, as consumers do every few seconds.
-			for i := round % 5; i < f.size; i += 5 {
+			for i := round % 5; i < len(records); i += 5 {
 				var offsets kadm.Offsets
 				offsets.AddOffset(records[i].Topic, records[i].Partition, records[i].Offset, -1)
-				assert.NoError(b, kadm.NewClient(client).CommitAllOffsets(b.Context(), kafkaName(i), offsets))
+				assert.NoError(b, kadm.NewClient(client).CommitAllOffsets(b.Context(), records[i].Topic, offsets))
 			}
 			<-turns
 		}

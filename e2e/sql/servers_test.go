@@ -5,12 +5,8 @@ import (
 	"database/sql"
 	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
-	"slices"
 	"testing"
 
-	_ "github.com/go-sql-driver/mysql"
 	"github.com/stretchr/testify/require"
 
 	"github.com/backlog-scaler/backlog-scaler/e2e/harness"
@@ -63,68 +59,24 @@ func startPostgreSQL(t *testing.T) *database {
 }
 
 func startMySQL(t *testing.T) *database {
-	version := "mysql-server=9.6.0"
-	if harness.Oldest() {
-		version = "mysql=5.7.20"
-	}
-	root := harness.CondaUnprivileged(t, version)
-	mysqld := harness.Command{
-		Path: filepath.Join(root, "bin", "mysqld"), Unprivileged: true,
-		Args: []string{"--no-defaults", "--loose-mysqlx=OFF", "--loose-innodb-redo-log-capacity=8M"},
-	}
-	if harness.Oldest() { // that build cannot find the texts of its errors
-		mysqld.Args = append(mysqld.Args, "--lc-messages-dir="+filepath.Join(root, "share", "mysql"))
-	}
-	d := startMySQLKind(t, mysqld, func(command *harness.Command) {
-		command.Args = append(command.Args, "--initialize-insecure")
-	})
+	d := mysqlDatabase(StartMySQL(t))
 	d.plain = harness.Oldest() // that build turns TLS off, given our certificates
 	return d
 }
 
-func startMariaDB(t *testing.T) *database {
-	root, env := harness.Debian(t, "mariadb-server-core=1:10.11.*", "libaio1", "liburing2", "libnuma1")
-	mariadbd := harness.Command{
-		Path: filepath.Join(root, "usr", "sbin", "mariadbd"), Env: env, Unprivileged: true,
-		Args: []string{"--no-defaults", "--basedir=" + root + "/usr", "--innodb-log-file-size=8M", "--innodb-use-native-aio=0"},
-	}
-	return startMySQLKind(t, mariadbd, func(command *harness.Command) {
-		command.Args = append(command.Args, "--bootstrap")
-		command.Stdin = "CREATE DATABASE mysql;\nUSE mysql;\nSET @auth_root_socket = NULL;\n"
-		for _, name := range []string{"mysql_system_tables.sql", "mysql_system_tables_data.sql"} {
-			script, err := os.ReadFile(filepath.Join(root, "usr", "share", "mysql", name))
-			require.NoError(t, err)
-			command.Stdin += string(script)
-		}
-	})
-}
+func startMariaDB(t *testing.T) *database { return mysqlDatabase(StartMariaDB(t)) }
 
-// startMySQLKind starts a server, after the run that initialize turns into the making of its data.
-func startMySQLKind(t *testing.T, server harness.Command, initialize func(*harness.Command)) *database {
+func mysqlDatabase(m *MySQL) *database {
 	d := &database{
-		scaler: mysql.Scalers()[0], ca: harness.NewCA(t), port: fmt.Sprint(harness.Port(t)),
+		Process: m.Process, scaler: mysql.Scalers()[0], admin: m.Admin, ca: m.CA, port: portOf(m.Addr),
 		userKey: "username", targetKey: "queryValue",
 		sleep:    "SELECT SLEEP(%v)",
-		newUser:  []string{"CREATE USER %s IDENTIFIED BY '" + Password + "'", "GRANT ALL ON jobs.* TO %s"},
+		newUser:  newMySQLUser,
 		limit:    "ALTER USER %s WITH MAX_USER_CONNECTIONS %d",
 		sessions: "SELECT count(*) FROM information_schema.processlist WHERE user = '%s'",
 		lock:     "LOCK TABLES %s WRITE", unlock: "UNLOCK TABLES",
 	}
 	d.running = d.sessions + " AND command = 'Query'"
-	cert := d.ca.Issue(t, "mysql")
-	dir := harness.UnprivilegedDir(t, map[string]string{"ca.crt": d.ca.CertPEM, "tls.crt": cert.CertPEM, "tls.key": cert.KeyPEM})
-	harness.Run(t, harness.Command{Path: "mkdir", Args: []string{dir + "/data"}, Unprivileged: true})
-	server.Args = slices.Concat(server.Args, []string{"--datadir=" + dir + "/data", "--innodb-flush-method=nosync", "--skip-log-bin"})
-	first := server
-	first.Args = slices.Clone(server.Args)
-	initialize(&first)
-	harness.Run(t, first)
-	server.Args = append(server.Args, "--bind-address=127.0.0.1", "--port="+d.port, "--socket="+dir+"/socket", "--max-connections=250",
-		"--ssl-ca="+dir+"/ca.crt", "--ssl-cert="+dir+"/tls.crt", "--ssl-key="+dir+"/tls.key")
-	d.Process = harness.Start(t, server)
-	mustExec(t, openAdmin(t, d.Process, "mysql", "root@tcp(127.0.0.1:"+d.port+")/"), "CREATE DATABASE jobs")
-	d.admin = openAdmin(t, d.Process, "mysql", "root@tcp(127.0.0.1:"+d.port+")/jobs")
-	d.addUser(t, "app")
 	return d
 }
 

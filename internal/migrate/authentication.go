@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -42,6 +43,9 @@ type authentication struct {
 	err error
 }
 
+// providers are those of a podIdentity, in any version of KEDA 2.
+var providers = []string{"aws", "aws-eks", "aws-kiam", "azure", "azure-workload", "gcp", "none"}
+
 // stores are the fields of a spec that read a secret store.
 var stores = []string{"awsSecretManager", "azureKeyVault", "gcpSecretManager", "hashiCorpVault"}
 
@@ -63,7 +67,9 @@ func loginOf(o object, node *yaml.Node) (l login, err error) {
 	if node.Decode(&spec) != nil || node.Decode(&identity) != nil {
 		return l, errors.New("its spec is malformed")
 	}
-	if identity.PodIdentity.Provider != "none" {
+	if provider := identity.PodIdentity.Provider; provider != "" && !slices.Contains(providers, provider) {
+		return l, fmt.Errorf("podIdentity has the provider %.32q, which is none of %s", provider, strings.Join(providers, ", "))
+	} else if provider != "none" {
 		l.identity = identity.PodIdentity
 	}
 	maps.DeleteFunc(spec, func(field string, _ any) bool { return field == "podIdentity" || slices.Contains(stores, field) })

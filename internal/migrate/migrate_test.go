@@ -159,6 +159,7 @@ var unconvertible = map[string]string{
 	strings.Replace(withLogin, "address: x", "databaseIndex: 3", 1):                           "only database 0",
 	strings.Replace(withLogin, "address: x, ", "", 1) + giving("password"):                    "address: required",
 	withLogin + authenticationWith(`""`, "hashiCorpVault: {address: x}"):                      "hashiCorpVault",
+	withLogin + authenticationWith("a", "podIdentity: {provider: AWS}"):                       `provider "AWS", which is none of aws,`,
 	withLogin + giving("keytab"):                                                              "keytab is not supported",
 }
 
