@@ -173,7 +173,7 @@ func (l *longPoll) poll(ctx context.Context) (watching bool, err error) {
 			sub.lost(errors.Join(scalers.ErrNoPush, cluster.ErrReadDenied))
 		}
 	}
-	if err == nil {
+	if err == nil && !reply.Throttled { // a throttled reply is empty, whatever has arrived
 		l.hear(began, request.Wait, news)
 	}
 	if len(woken) > 0 && len(l.session) > crowd { // only this goroutine changes the session
