@@ -114,7 +114,7 @@ func (b *broker) addTriggers(f *front) {
 		for _, on := range targets {
 			tr := newTrigger(f, b, r, on)
 			if !f.steady { // each restart makes it new
-				tr.asNewcomer()
+				tr.begun.add(time.Now(), time.Time{})
 			}
 			b.triggers = append(b.triggers, tr)
 		}

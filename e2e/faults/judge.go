@@ -22,6 +22,8 @@ type subject struct {
 	disturbed []*periods
 	// unwell is the same for a broker that failed the test's own client too.
 	unwell []*periods
+	// begun is when a server may have met it for the first time.
+	begun periods
 }
 
 type call string
@@ -99,7 +101,7 @@ func excuse(o observation, starved *periods, complaint string) (verdict, string)
 		return brokerUnwell, ""
 	case starved.overlap(o.start.Add(-recovery), o.end):
 		return machineStarved, ""
-	case slices.ContainsFunc(o.truth, o.doubts):
+	case slices.ContainsFunc(o.truth, func(t term) bool { return o.doubts(t, starved) }):
 		return zeroDoubted, ""
 	}
 	for _, p := range o.unwell {
@@ -111,12 +113,19 @@ func excuse(o observation, starved *periods, complaint string) (verdict, string)
 }
 
 // doubts reports whether the observation is the term's doubt, of a queue that may be empty, and in its time.
-func (o observation) doubts(t term) bool {
+func (o observation) doubts(t term, starved *periods) bool {
 	if t.lasts == 0 || o.err == nil || !strings.Contains(o.err.Error(), t.words) {
 		return false
 	}
+	// A server may first meet a queue just after it has emptied, or while the statistics still hold
+	// a former leader's length. They then disagree with its first zero.
+	causedSince := o.start.Add(-t.lasts)
+	if o.begun.overlap(causedSince.Add(-t.lag), o.end) {
+		t.always, t.lasts, causedSince = true, t.lasts+t.lag, causedSince.Add(-t.echoes)
+	}
 	from := o.since.Add(-t.lasts - t.lag - sampleAge) // the zero is first read up to a sample's age late
 	least, most := t.bounds(from, o.end)
-	afterFault := slices.ContainsFunc(slices.Concat(o.disturbed, t.nodesDown), func(p *periods) bool { return p.overlap(o.start.Add(-t.lasts), o.end) })
-	return least == 0 && (afterFault || t.always && most > 0)
+	causes := slices.Concat(o.disturbed, o.unwell, t.nodesDown, []*periods{starved})
+	caused := slices.ContainsFunc(causes, func(p *periods) bool { return p.overlap(causedSince, o.end) })
+	return least == 0 && (caused || t.always && most > 0)
 }

@@ -38,7 +38,7 @@ func TestJudge(t *testing.T) {
 	var nodeDown periods
 	nodeDown.add(at(240), at(243))
 	doubting := func(always bool) *subject {
-		return &subject{truth: sum{{truth: &queue, doubt: doubt{"no sample", 10 * time.Second, always, []*periods{&nodeDown}}}}, disturbed: plain.disturbed}
+		return &subject{truth: sum{{truth: &queue, doubt: doubt{words: "no sample", lasts: 10 * time.Second, always: always, nodesDown: []*periods{&nodeDown}}}}, disturbed: plain.disturbed}
 	}
 
 	for name, c := range map[string]struct {

@@ -88,7 +88,7 @@ func (c *rabbitCluster) addRoutes(t *testing.T, down map[*rabbitmq.Broker]*perio
 		r.doubts = map[string]doubt{amqp.QueueTypeQuorum: {words: "while it elects a leader", lasts: 10 * time.Second, always: true}}
 		if r.targets = targets; keys["managementHost"] != "none" {
 			r.lags = map[string]time.Duration{amqp.QueueTypeQuorum: quorumTick}
-			r.doubts[amqp.QueueTypeQuorum] = doubt{words: "have not settled", lasts: 15 * time.Second, nodesDown: slices.Collect(maps.Values(down))}
+			r.doubts[amqp.QueueTypeQuorum] = doubt{words: "have not settled", lasts: 15 * time.Second, echoes: 2 * time.Minute, nodesDown: slices.Collect(maps.Values(down))}
 		}
 	}
 	overHTTP := func(addr string) map[string]string { return map[string]string{"host": "http://" + addr + "/" + vhost} }

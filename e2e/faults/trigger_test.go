@@ -38,25 +38,19 @@ type trigger struct {
 
 func newTrigger(f *front, b *broker, r *route, on target) *trigger {
 	name := strings.Join([]string{f.name, b.name, r.name, on.name}, "-")
-	s := subject{name: name, disturbed: append([]*periods{&f.disturbed, &b.disturbed}, r.disturbed...)}
+	tr := &trigger{front: f, route: r, target: on, ref: harness.Ref(name, merged(r.keys, on.keys))}
+	s := &tr.subject
+	s.name, s.disturbed = name, append([]*periods{&f.disturbed, &b.disturbed}, r.disturbed...)
 	for _, q := range on.queues {
 		s.truth = append(s.truth, term{&q.truth, r.lags[q.kind], r.doubts[q.kind]})
 		s.disturbed, s.unwell = append(s.disturbed, &q.disturbed), append(s.unwell, &q.unwell)
-	}
-	return &trigger{subject: s, front: f, route: r, target: on, ref: harness.Ref(name, merged(r.keys, on.keys))}
-}
-
-// asNewcomer allows for a trigger that a server may meet just after its queue has emptied. The
-// statistics then disagree with its first zero, for up to twice the queue's own lag.
-func (tr *trigger) asNewcomer() *trigger {
-	for i, t := range tr.truth {
-		tr.truth[i].always, tr.truth[i].lasts = true, t.lasts+t.lag
 	}
 	return tr
 }
 
 // run evaluates the trigger and follows its stream until ctx ends.
 func (tr *trigger) run(ctx context.Context, c *checker) {
+	tr.begun.begin(0)()
 	stream, opened := tr.front.client.Stream(ctx, tr.ref), time.Now()
 	var heard atomic.Pointer[harness.Activity]
 	heard.Store(&harness.Activity{})
@@ -141,7 +135,7 @@ func churn(ctx context.Context, c *checker, b *broker) {
 	defer visitors.Wait()
 	for number := 0; kit.Sleep(ctx, time.Second); number++ {
 		like := pick(b.triggers)
-		tr := newTrigger(like.front, b, like.route, like.target).asNewcomer()
+		tr := newTrigger(like.front, b, like.route, like.target)
 		tr.ref.Name += fmt.Sprint("-", number)
 		tr.name += "-visitor"
 		b.vary(tr.ref.ScalerMetadata)

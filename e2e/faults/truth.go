@@ -47,6 +47,8 @@ type doubt struct {
 	// words are in its error, which lasts so long.
 	words string
 	lasts time.Duration
+	// echoes is how long after a fault the broker's figures can still mislead a new trigger.
+	echoes time.Duration
 	// always says that it follows each emptying of the queue, and not only a fault.
 	always bool
 	// nodesDown are faults that may cause it, though the trigger does not need those nodes.
