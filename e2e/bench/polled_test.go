@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -27,6 +26,8 @@ import (
 const (
 	polledTriggers = 1000
 	polledPeriod   = 10 * time.Second
+	// plainPassword replaces the servers' own, whose last space the built-ins would trim.
+	plainPassword = "secret"
 )
 
 type keys = map[string]string
@@ -59,18 +60,24 @@ func standIn(b *testing.B, reply string) (addr string) {
 
 func sqlKeys(addr string, i int, own keys) keys {
 	own["host"], own["port"], _ = net.SplitHostPort(addr)
-	own["password"], own["dbName"], own["query"] = sql.Password, "jobs", fmt.Sprintf("SELECT %d - %[1]d", i)
+	own["password"], own["dbName"], own["query"] = plainPassword, "jobs", fmt.Sprintf("SELECT %d - %[1]d", i)
 	return own
 }
 
 func BenchmarkPolledPostgreSQL(b *testing.B) {
-	polledKind{scalerType: "postgresql", upstream: sql.StartPostgreSQL(b).Addr, builtin: scalers.NewPostgreSQLScaler, share: 5, keys: func(addr string, i int) keys {
+	server := sql.StartPostgreSQL(b)
+	_, err := server.Admin.Exec("ALTER USER app PASSWORD '" + plainPassword + "'")
+	require.NoError(b, err)
+	polledKind{scalerType: "postgresql", upstream: server.Addr, builtin: scalers.NewPostgreSQLScaler, share: 5, keys: func(addr string, i int) keys {
 		return sqlKeys(addr, i, keys{"userName": "app", "sslmode": "disable", "targetQueryValue": "5"})
 	}}.compare(b)
 }
 
 func BenchmarkPolledMySQL(b *testing.B) {
-	polledKind{scalerType: "mysql", upstream: sql.StartMySQL(b).Addr, builtin: withoutContext(scalers.NewMySQLScaler), share: 5, keys: func(addr string, i int) keys {
+	server := sql.StartMySQL(b)
+	_, err := server.Admin.Exec("ALTER USER app IDENTIFIED BY '" + plainPassword + "'")
+	require.NoError(b, err)
+	polledKind{scalerType: "mysql", upstream: server.Addr, builtin: withoutContext(scalers.NewMySQLScaler), share: 5, keys: func(addr string, i int) keys {
 		return sqlKeys(addr, i, keys{"username": "app", "queryValue": "5"})
 	}}.compare(b)
 }
@@ -99,7 +106,7 @@ func BenchmarkPolledServiceBus(b *testing.B) {
 	for i := range polledTriggers {
 		namespace.Set(fmt.Sprint("queue-", i), servicebustest.Entity{})
 	}
-	kedautil.SetCACertDirs([]string{filepath.Dir(harness.WriteFile(b, "ca.crt", namespace.CA))})
+	require.True(b, kedautil.CreateTLSClientConfig(false).RootCAs.AppendCertsFromPEM([]byte(namespace.CA))) // all built-ins share that pool
 	polledKind{scalerType: "azure-servicebus", upstream: namespace.Host, builtin: withoutContext(scalers.NewAzureServiceBusScaler), keys: func(addr string, i int) keys {
 		return keys{"queueName": fmt.Sprint("queue-", i), "connection": strings.Replace(namespace.ConnectionString(), namespace.Host, addr, 1), "ca": namespace.CA}
 	}}.compare(b)

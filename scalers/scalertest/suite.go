@@ -41,16 +41,13 @@ func Run(t *testing.T, h Harness) {
 	t.Run("300 slow sources beside a quick one", h.slowNeighbours)
 }
 
-func awaitBacklog(t *testing.T, p *Probe, want float64) scalers.Sample {
+func awaitBacklog(t *testing.T, p *Probe, want float64) {
 	t.Helper()
-	var last Answer
 	require.EventuallyWithT(t, func(c *assert.CollectT) {
-		var err error
-		last, err = p.Read()
+		last, err := p.Read()
 		require.NoError(c, err)
 		require.InDelta(c, want, last.Sample.Backlog(), 0)
 	}, patience, 50*time.Millisecond)
-	return last.Sample
 }
 
 func (h Harness) counts(t *testing.T) {
@@ -58,10 +55,13 @@ func (h Harness) counts(t *testing.T) {
 	p := NewProbe(t, h.Scaler, queue.Keys)
 	awaitBacklog(t, p, 0)
 	queue.Add(t, 7)
-	sample := awaitBacklog(t, p, 7)
+	awaitBacklog(t, p, 7)
 	if p.Parsed.Rates && !h.NoTotals {
-		assert.True(t, sample.Arrived.Known || sample.Finished.Known || sample.ArrivalRate.Known,
-			"the trigger promises rates, so its samples need a total or a rate")
+		// A broker's statistics may come later than its length.
+		assert.Eventually(t, func() bool {
+			answer, err := p.Read()
+			return err == nil && (answer.Sample.Arrived.Known || answer.Sample.Finished.Known || answer.Sample.ArrivalRate.Known)
+		}, patience, 50*time.Millisecond, "the trigger promises rates, so its samples need a total or a rate")
 	}
 	awaitBacklog(t, NewProbe(t, h.Scaler, queue.Keys), 7)
 	assert.True(t, p.MustRead().Active)
