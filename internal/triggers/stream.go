@@ -8,11 +8,17 @@ import (
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
 
-// A stream is one of KEDA's, as an entry knows it.
+// A stream is one of KEDA's activity streams.
 type stream struct {
-	// origin is the trigger that KEDA opened it with. Its entry may be a later version.
-	origin  refID
-	changed chan struct{}
+	registry *Registry
+	// opened is the trigger that KEDA opened it with, and origin and literals are the ids of that.
+	opened           Ref
+	origin, literals refID
+	changed          chan struct{}
+
+	// entry serves it, and may be a later version of the trigger. active is what that last showed.
+	entry  *entry
+	active bool
 }
 
 func (s *stream) signal() {
@@ -25,51 +31,74 @@ func (s *stream) signal() {
 // StreamActivity calls wake each time that the trigger turns active, until ctx ends,
 // stop closes or wake fails. It never tells of the opposite, as KEDA up to 2.17 would
 // take that for the whole workload's state. While the broker cannot be read it stays open.
+//
+// Every trigger has a goroutine waiting here, so all work is left to calls that return before the wait.
 func (r *Registry) StreamActivity(ctx context.Context, stop <-chan struct{}, origin Ref, wake func() error) error {
-	if err := r.quotas.streams.take(origin.Namespace, 1); err != nil {
+	s, err := r.openStream(origin)
+	if err != nil {
 		return err
 	}
-	defer r.quotas.streams.give(origin.Namespace, 1)
-	s, literals := &stream{origin: origin.id(), changed: make(chan struct{}, 1)}, origin.literals().id()
-	current := func() Ref { return r.current(origin, s.origin, literals) }
+	defer s.close()
 	for {
-		if superseded, err := r.follow(ctx, stop, s, current, wake); !superseded {
+		if err := s.update(ctx, wake); err != nil {
 			return err
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-stop:
+			return nil
+		case <-s.changed:
 		}
 	}
 }
 
-// follow serves a stream from the current version of its trigger, until there is a newer one.
-func (r *Registry) follow(ctx context.Context, stop <-chan struct{}, s *stream, current func() Ref, wake func() error) (superseded bool, err error) {
-	e, err := r.acquire(current())
-	if err != nil {
-		return false, err
+func (r *Registry) openStream(origin Ref) (*stream, error) {
+	if err := r.quotas.streams.take(origin.Namespace, 1); err != nil {
+		return nil, err
 	}
-	defer e.release()
-	e.addStream(s)
-	defer func() { e.removeStream(s, superseded) }()
-	if err := e.open(ctx); err != nil {
-		return false, err
+	return &stream{registry: r, opened: origin, origin: origin.id(), literals: origin.literals().id(), changed: make(chan struct{}, 1)}, nil
+}
+
+func (s *stream) close() {
+	s.leave(false)
+	s.registry.quotas.streams.give(s.opened.Namespace, 1)
+}
+
+// update follows the current version of the trigger, and calls wake if that has turned active.
+func (s *stream) update(ctx context.Context, wake func() error) error {
+	if ref := s.registry.current(s.opened, s.origin, s.literals); s.entry == nil || ref.id() != s.entry.id {
+		s.leave(true)
+		if err := s.join(ctx, ref); err != nil {
+			return err
+		}
 	}
-	for wasActive := false; ; {
-		if now := e.activity(); now.Known {
-			if now.Value && !wasActive {
-				if err := wake(); err != nil {
-					return false, err
-				}
-			}
-			wasActive = now.Value
-		}
-		select {
-		case <-ctx.Done():
-			return false, nil
-		case <-stop:
-			return false, nil
-		case <-s.changed:
-		}
-		if current().id() != e.id {
-			return true, nil
-		}
+	now, wasActive := s.entry.activity(), s.active
+	if !now.Known {
+		return nil
+	}
+	if s.active = now.Value; s.active && !wasActive {
+		return wake()
+	}
+	return nil
+}
+
+func (s *stream) join(ctx context.Context, ref Ref) (err error) {
+	if s.entry, err = s.registry.acquire(ref); err != nil {
+		return err
+	}
+	if s.entry.id == s.origin {
+		s.opened = s.entry.ref // they are equal, so one copy will do
+	}
+	s.entry.addStream(s)
+	return s.entry.open(ctx)
+}
+
+func (s *stream) leave(superseded bool) {
+	if s.entry != nil {
+		s.entry.removeStream(s, superseded)
+		s.entry.release()
+		s.entry, s.active = nil, false
 	}
 }
 
