@@ -97,6 +97,12 @@ func ownUsage(b *testing.B) harness.Usage {
 // from delaying the calls that it times.
 func stayOutOfTheWay(b *testing.B) {
 	percent, limit, threads := debug.SetGCPercent(-1), debug.SetMemoryLimit(8<<30), runtime.GOMAXPROCS(2*runtime.NumCPU())
+	// A virtual machine can take long to back a page that is first touched, so the garbage goes into pages that were.
+	pages := make([]byte, 4<<30)
+	for i := 0; i < len(pages); i += os.Getpagesize() {
+		pages[i] = 1
+	}
+	runtime.GC()
 	b.Cleanup(func() {
 		debug.SetGCPercent(percent)
 		debug.SetMemoryLimit(limit)

@@ -31,7 +31,7 @@ func Describe(s triggers.Status) *pb.Explanation {
 	d, sample := s.Decision, s.Sample
 	shown := func(words string) string { return Printable(s.Hide(words)) }
 	e.Active, e.Replicas, e.Limit = new(d.Active), new(int32(min(d.Replicas, math.MaxInt32))), d.Limit
-	for _, reason := range slices.Concat(d.Reasons, sample.Notes) {
+	for _, reason := range slices.Concat(d.Reasons(), sample.Notes) {
 		e.Reasons = append(e.Reasons, shown(reason))
 	}
 	e.ArrivalRate, e.ReplicaRate, e.DrainSeconds = pointer(d.ArrivalRate), pointer(d.ReplicaRate), seconds(d.DrainTime)

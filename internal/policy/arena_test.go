@@ -84,7 +84,7 @@ func TestAHotPartitionIsNamedAndGetsNoReplicas(t *testing.T) {
 		require.InDelta(t, 1.4, m.HotPartitions[0].Load, 0.2)
 		require.False(t, m.DrainTime.Known)
 	}
-	assert.Contains(t, strings.Join(h[900].Reasons, " "), "Partition 5 gets")
+	assert.Contains(t, strings.Join(h[900].Reasons(), " "), "Partition 5 gets")
 	h.within(t, "replicas", running, 2, 8)
 	assert.Empty(t, h[1400].HotPartitions)
 }

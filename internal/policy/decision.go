@@ -24,8 +24,7 @@ type Decision struct {
 	// Replicas is what the values imply, before the ScaledObject's own bounds.
 	// It is 0 when the trigger is inactive, and at least 1 when it is active.
 	Replicas int
-	// Reasons are sentences, in the order in which they applied.
-	Reasons []string
+	reasons []reason
 	// Limit names the limit that held Replicas back, if one did.
 	Limit string
 
@@ -47,8 +46,24 @@ type HotPartition struct {
 	Load float64
 }
 
+// A reason is put into words only when someone asks, which few decisions live to see.
+type reason struct {
+	format string
+	args   []any
+}
+
+// say takes only values that will not change.
 func (d *Decision) say(format string, args ...any) {
-	d.Reasons = append(d.Reasons, fmt.Sprintf(format, args...))
+	d.reasons = append(d.reasons, reason{format, args})
+}
+
+// Reasons returns sentences, in the order in which they applied.
+func (d Decision) Reasons() []string {
+	sentences := make([]string, len(d.reasons))
+	for i, r := range d.reasons {
+		sentences[i] = fmt.Sprintf(r.format, r.args...)
+	}
+	return sentences
 }
 
 // limit caps a demand, never below one replica, and reports whether that lowered it.

@@ -193,7 +193,7 @@ func TestNoDrainTimeIsPromisedWhileTheBacklogGrows(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w.seconds, w.load, w.cluster = 20*minute, stepAt(10*minute, 20, 70), func(c *simulate.Cluster) { c.MaxReplicas = 6 }
 			for _, m := range w.run(t)[10*minute+20:] {
-				require.False(t, m.DrainTime.Known, "at %d s, with a backlog of %.0f: %q", m.Second, m.Backlog, m.Reasons)
+				require.False(t, m.DrainTime.Known, "at %d s, with a backlog of %.0f: %q", m.Second, m.Backlog, m.Reasons())
 			}
 		})
 	}

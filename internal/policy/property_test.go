@@ -108,7 +108,7 @@ func TestTwoServersAgree(t *testing.T) {
 		for _, m := range w.run(t)[calmFrom:] {
 			if ours, d := m.Decision, theirs[m.Second]; d.Values != nil {
 				// Replicas are whole, so a few can differ by one.
-				require.InDelta(t, ours.Replicas, d.Replicas, math.Ceil(0.1*float64(max(ours.Replicas, d.Replicas))), "at %d s: %q and %q", m.Second, ours.Reasons, d.Reasons)
+				require.InDelta(t, ours.Replicas, d.Replicas, math.Ceil(0.1*float64(max(ours.Replicas, d.Replicas))), "at %d s: %q and %q", m.Second, ours.Reasons(), d.Reasons())
 			}
 		}
 	})

@@ -42,7 +42,7 @@ func TestMaxDrainRateCapsAScalerWithoutRates(t *testing.T) {
 	d := p.Observe(estimate.Observation{At: epoch, Sample: scalers.Sample{Waiting: 500}})
 	assert.Equal(t, []float64{30}, d.Values)
 	assert.Equal(t, LimitDrainRate, d.Limit)
-	assert.Contains(t, d.Reasons, "maxDrainRate of 100 a second allows 3 replicas, at 30 each.")
+	assert.Contains(t, d.Reasons(), "maxDrainRate of 100 a second allows 3 replicas, at 30 each.")
 }
 
 // feed shows a policy a minute of a steady backlog and a steady flow through it.
@@ -66,7 +66,7 @@ func TestTheLaw(t *testing.T) {
 	assert.Equal(t, []string{
 		"One replica finishes 10 messages a second (given).",
 		"Arrivals of 90 a second need 10 replicas, and draining a backlog of 3000 in 1m0s needs 5 more.",
-	}, d.Reasons)
+	}, d.Reasons())
 
 	halfBusy := given
 	halfBusy.TargetUtilization = 0.5
@@ -111,11 +111,11 @@ func TestWhileTheRateIsUnknown(t *testing.T) {
 
 	d = feed(policyFor(t, drain, lag), 50, scalers.Sample{Waiting: 200})
 	assert.Equal(t, []float64{200}, d.Values)
-	assert.Contains(t, strings.Join(d.Reasons, " "), "no replicaRate and nothing counts the replicas (run the server with --watch-replicas)")
+	assert.Contains(t, strings.Join(d.Reasons(), " "), "no replicaRate and nothing counts the replicas (run the server with --watch-replicas)")
 
 	d = feed(policyFor(t, Settings{MaxDrainRate: 1000}, lag), 50, scalers.Sample{Waiting: 200})
 	assert.Equal(t, 1, d.Replicas, "a limit that cannot be worked out is not passed")
-	assert.Contains(t, strings.Join(d.Reasons, " "), "no replicaRate")
+	assert.Contains(t, strings.Join(d.Reasons(), " "), "no replicaRate")
 }
 
 func TestABadMeasurementIsNotTurnedIntoZero(t *testing.T) {

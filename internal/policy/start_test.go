@@ -68,7 +68,7 @@ func TestAllowsForWhatArrivesWhilePodsStart(t *testing.T) {
 	quick, slow := ask(5*time.Second), ask(4*time.Minute)
 	assert.InDelta(t, 21, asked(quick), 1)
 	assert.InDelta(t, 28, asked(slow), 2, "160 a second for 4 minutes, to drain in 8")
-	assert.Contains(t, strings.Join(slow.Reasons, " "), "s that a pod takes to start")
+	assert.Contains(t, strings.Join(slow.Reasons(), " "), "s that a pod takes to start")
 }
 
 // steadyWorlds need 4, 9, 12 and 16 replicas.
@@ -106,7 +106,7 @@ func TestARestartChangesNothing(t *testing.T) {
 func TestARebalanceAddsNoReplicas(t *testing.T) {
 	disturb(t, func(at []time.Duration) simulate.Events { return simulate.Events{Rollouts: at} }, func(t *testing.T, h history, least, most float64) {
 		h.within(t, "replicas", running, least, most)
-		assert.Contains(t, strings.Join(h[10].Reasons, " "), "(estimated", "a new pod template makes the rate a guess")
+		assert.Contains(t, strings.Join(h[10].Reasons(), " "), "(estimated", "a new pod template makes the rate a guess")
 	})
 }
 

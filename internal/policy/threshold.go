@@ -7,7 +7,7 @@ func (d *Decision) threshold(backlog, extra, target float64) demand {
 	want := newDemand(backlog+extra, target)
 	switch {
 	case want.value == 0:
-		d.Reasons = append(d.Reasons, "There is no backlog.")
+		d.say("There is no backlog.")
 	case extra > 0:
 		d.say("A backlog of %v, weighed as %v, at %v for each replica asks for %v.",
 			figure(backlog), figure(want.value), figure(want.target), replicaCount(want.replicas()))
@@ -23,7 +23,7 @@ func (d *Decision) measure(m scalers.Metric, s scalers.Sample) demand {
 	want := newDemand(got.Value, m.Target)
 	d.Active = d.Active || got.Active
 	if got.Why != "" {
-		d.Reasons = append(d.Reasons, got.Why)
+		d.say("%s", got.Why)
 	}
 	if want.value > 0 {
 		d.say("%v at %v for each replica asks for %v.", figure(want.value), figure(want.target), replicaCount(want.replicas()))

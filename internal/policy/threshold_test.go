@@ -62,7 +62,7 @@ func TestThresholdRule(t *testing.T) {
 			assert.Equal(t, c.replicas, d.Replicas)
 			assert.Equal(t, c.replicas > 0, d.Active)
 			assert.Equal(t, c.limit, d.Limit)
-			assert.Contains(t, strings.Join(d.Reasons, " "), c.reason)
+			assert.Contains(t, strings.Join(d.Reasons(), " "), c.reason)
 		})
 	}
 }
@@ -82,7 +82,7 @@ func TestSeveralMetrics(t *testing.T) {
 	d = p.Observe(estimate.Observation{At: after(5), Sample: scalers.Sample{Waiting: 5, MaxConsumers: scalers.Known(4), Figures: map[string]float64{"bytes": 9000}}})
 	assert.Equal(t, []float64{5, 4000}, d.Values)
 	assert.Equal(t, 4, d.Replicas)
-	assert.Contains(t, d.Reasons, "The spool holds bytes.")
+	assert.Contains(t, d.Reasons(), "The spool holds bytes.")
 }
 
 func TestRecentArrivalsActivate(t *testing.T) {
@@ -180,4 +180,14 @@ func TestUncountedWorkInFlightAsksForNothingAndKeepsTheWorkloadAwake(t *testing.
 		assert.True(t, d.Active)
 	}
 	assert.False(t, p.Observe(estimate.Observation{At: epoch, Sample: scalers.Sample{InFlight: scalers.Known(0.0)}}).Active)
+}
+
+func TestAnUnchangedSampleAllocatesAlmostNothing(t *testing.T) {
+	p, second := policyFor(t, Settings{}, scalers.Metric{Name: "lag", Target: 10}), 0.0
+	idle := scalers.Sample{Arrived: scalers.Known(500.0), Finished: scalers.Known(500.0)}
+	allocations := testing.AllocsPerRun(500, func() {
+		second += 5
+		p.Observe(estimate.Observation{At: after(second), Sample: idle})
+	})
+	assert.LessOrEqual(t, allocations, 2.0, "the values and the list of reasons")
 }

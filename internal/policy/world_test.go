@@ -129,7 +129,7 @@ func (h history) within(t testingT, what string, of func(moment) float64, least,
 	t.Helper()
 	for _, m := range h {
 		if got := of(m); !(got >= least && got <= most) {
-			t.Fatalf("at %d s %s is %.4g, not %.4g to %.4g; %+v, backlog %.0f: %q", m.Second, what, got, least, most, m.Moment.Replicas, m.Backlog, m.Reasons)
+			t.Fatalf("at %d s %s is %.4g, not %.4g to %.4g; %+v, backlog %.0f: %q", m.Second, what, got, least, most, m.Moment.Replicas, m.Backlog, m.Reasons())
 		}
 	}
 }

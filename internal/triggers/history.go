@@ -20,27 +20,49 @@ type Point struct {
 	Known bool
 }
 
+// A history is indexed by step, modulo HistoryPoints.
 type history struct {
-	points [HistoryPoints]Point // by step, modulo their number
-	step   int64                // the newest
+	known [HistoryPoints]bool
+	// peaks is nil while all are 0, as most triggers' are.
+	peaks *[HistoryPoints]peak
+	step  int64 // the newest
 	// settled says that the newest sample let its source rest.
 	settled bool
 }
+
+type peak struct{ backlog, replicas float32 }
 
 func stepAt(t time.Time) int64 { return t.UnixNano() / int64(HistoryStep) }
 
 func (h *history) add(o *outcome) {
 	step := stepAt(o.reading.At)
 	for s := max(h.step+1, step-HistoryPoints+1); s <= step; s++ {
-		h.points[s%HistoryPoints] = h.gap(s)
+		h.set(s, Point{Known: h.rested(s)})
 	}
 	h.step, h.settled = step, o.err == nil && o.reading.Sample.Outlook == scalers.Settled
-	if p := &h.points[step%HistoryPoints]; o.err == nil {
-		*p = Point{
+	if p := h.at(step); o.err == nil {
+		h.set(step, Point{
 			Backlog:  max(p.Backlog, float32(o.reading.Sample.Backlog())),
 			Replicas: max(p.Replicas, float32(o.decision.Replicas)),
 			Known:    true,
-		}
+		})
+	}
+}
+
+func (h *history) at(step int64) Point {
+	var p peak
+	if h.peaks != nil {
+		p = h.peaks[step%HistoryPoints]
+	}
+	return Point{p.backlog, p.replicas, h.known[step%HistoryPoints]}
+}
+
+func (h *history) set(step int64, p Point) {
+	if h.peaks == nil && p.Backlog+p.Replicas > 0 {
+		h.peaks = new([HistoryPoints]peak)
+	}
+	if h.known[step%HistoryPoints] = p.Known; h.peaks != nil {
+		h.peaks[step%HistoryPoints] = peak{p.Backlog, p.Replicas}
 	}
 }
 
@@ -48,16 +70,16 @@ func (h *history) add(o *outcome) {
 func (h *history) until(now time.Time) []Point {
 	points := make([]Point, HistoryPoints)
 	for i := range points {
-		if step := stepAt(now) - HistoryPoints + 1 + int64(i); step <= h.step && step > h.step-HistoryPoints {
-			points[i] = h.points[step%HistoryPoints]
-		} else if step > h.step {
-			points[i] = h.gap(step)
+		if step := stepAt(now) - HistoryPoints + 1 + int64(i); step > h.step {
+			points[i].Known = h.rested(step)
+		} else if step > h.step-HistoryPoints {
+			points[i] = h.at(step)
 		}
 	}
 	return points
 }
 
-// gap returns the point of a step after the newest sample. A source that rested through it was empty.
-func (h *history) gap(step int64) Point {
-	return Point{Known: h.settled && step-h.step <= int64(watch.RestPoll/HistoryStep)+1}
+// rested reports whether the source rested through a step after its newest sample, and so was empty.
+func (h *history) rested(step int64) bool {
+	return h.settled && step-h.step <= int64(watch.RestPoll/HistoryStep)+1
 }

@@ -36,7 +36,7 @@ func TestALearnedRateOutlastsARestartAndAnEditButNotANewPodTemplate(t *testing.T
 			test(f, func(more ...string) string {
 				status, err := f.Explain(t.Context(), f.ref("a", "q", append(more, "targetDrainTime", "60s")...))
 				require.NoError(t, err)
-				return status.Decision.Reasons[0]
+				return status.Decision.Reasons()[0]
 			})
 		})
 	}

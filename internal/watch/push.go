@@ -138,7 +138,7 @@ func (c *sharedClient) wake(src *sharedSource) {
 	defer c.mu.Unlock()
 	p, now := &src.push, time.Now()
 	p.woken = now
-	c.schedule(src)
+	defer c.schedule(src) // a source that is not read now must stop resting
 	if src.idleSubscribers == 0 || src.queued || p.delayed || now.Before(p.restUntil) {
 		return
 	}

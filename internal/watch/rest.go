@@ -16,18 +16,13 @@ const (
 	restingBatch = 1450
 )
 
-// restsUntil returns when a resting source is next read: at a turn that it shares with the sources
-// that are read in each period, or sooner if confirmations stop.
-func (src *sharedSource) restsUntil(epoch time.Time, period time.Duration) time.Time {
+// restingTurn returns a resting source's next turn, which it shares with the sources that are read in each period.
+func (src *sharedSource) restingTurn(epoch time.Time, period time.Duration) time.Time {
 	rest := (RestPoll + period - 1).Truncate(period)
-	turn := src.nextTurn(epoch.Add(time.Duration(src.ordinal/restingBatch)*period%rest-rest), rest)
-	if stale := src.confirmedAt().Add(src.maxAge); stale.Before(turn) {
-		return stale
-	}
-	return turn
+	return src.nextTurn(epoch.Add(time.Duration(src.ordinal/restingBatch)*period%rest-rest), rest)
 }
 
-// confirmedAt returns the last moment at which the source's good reading is known to have held.
+// confirmedAt returns the last moment at which the source's reading is known to have held.
 func (src *sharedSource) confirmedAt() time.Time {
 	r, p := src.last, &src.push
 	resting := src.mayRest && r.Sample.Outlook == scalers.Settled && src.idleSubscribers == len(src.subscribers) &&

@@ -70,14 +70,22 @@ func (src *sharedSource) dueAt(epoch time.Time) (time.Time, bool) {
 	}
 	// A tenth is left for the read itself, so that calls need not wait for it.
 	period := max(tick, (every * 9 / 10).Truncate(tick))
-	// A read that is slower than a call starts early enough to end in time.
-	if took := src.last.Done.Sub(src.last.At); src.last.Err == nil && took > CallWait {
-		return src.last.At.Add(min(period, src.maxAge+CallWait-took*5/4)), true
+	r, turn := src.last, src.nextTurn(epoch, period)
+	switch took, confirmed := r.Done.Sub(r.At), src.confirmedAt(); {
+	case r.Err != nil:
+	case took > CallWait: // a read that is slower than a call starts early enough to end in time
+		turn = earlier(turn, r.At.Add(src.maxAge+CallWait-took*5/4))
+	case confirmed.After(r.At): // it rests, unless the confirmations stop
+		turn = earlier(src.restingTurn(epoch, period), confirmed.Add(src.maxAge))
 	}
-	if src.last.Err == nil && src.confirmedAt().After(src.last.At) {
-		return src.restsUntil(epoch, period), true
+	return turn, true
+}
+
+func earlier(a, b time.Time) time.Time {
+	if b.Before(a) {
+		return b
 	}
-	return src.nextTurn(epoch, period), true
+	return a
 }
 
 // nextTurn returns the first multiple of period, counted from origin, after the source's last read.

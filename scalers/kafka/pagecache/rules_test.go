@@ -27,7 +27,13 @@ type cacheScene struct {
 	seconds int
 }
 
-func (c cacheScene) decide(t *testing.T, settings policy.Settings) (d policy.Decision) {
+// A decision comes with its sample's notes, as it does in explain.
+type decision struct {
+	policy.Decision
+	notes []string
+}
+
+func (c cacheScene) decide(t *testing.T, settings policy.Settings) (d decision) {
 	p, err := policy.New(settings, scalers.Trigger{
 		Metrics: []scalers.Metric{{Name: "lag", Target: c.target, Activation: c.activation}}, Rates: true,
 	})
@@ -41,8 +47,7 @@ func (c cacheScene) decide(t *testing.T, settings policy.Settings) (d policy.Dec
 			c.change(&sample)
 		}
 		Rules{EvictionMargin: 2 * time.Minute, DiskLagWeight: 2, MaxCatchUpBytesPerSecond: c.budget}.Apply(Assessment{Split: c.cache}, &sample)
-		d = p.Observe(estimate.Observation{At: time.Unix(1e9+int64(second), 0), Sample: sample})
-		d.Reasons = append(d.Reasons, sample.Notes...)
+		d = decision{p.Observe(estimate.Observation{At: time.Unix(1e9+int64(second), 0), Sample: sample}), sample.Notes}
 	}
 	return d
 }
@@ -93,7 +98,7 @@ func TestCacheRules(t *testing.T) {
 		assert.Equal(t, c.replicas, d.Replicas, name)
 		assert.Equal(t, c.replicas > 0, d.Active, name)
 		assert.Equal(t, c.limit, d.Limit, name)
-		assert.Contains(t, strings.Join(d.Reasons, " "), c.reason, name)
+		assert.Contains(t, strings.Join(append(d.Reasons(), d.notes...), " "), c.reason, name)
 	}
 }
 

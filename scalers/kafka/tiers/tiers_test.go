@@ -179,7 +179,7 @@ func (p *topic) scale(t *testing.T, samples, most int, arrivals func(step int) i
 			At: timeOf(p.now), Sample: s, Replicas: scalers.Known(estimate.Replicas{Desired: desired, Ready: ready, Most: most}),
 		})
 		if wishes, mean = append(wishes, d.Replicas), mean+float64(desired)/float64(samples); d.TooSlow && tooSlow == "" {
-			tooSlow = strings.Join(d.Reasons, " ")
+			tooSlow = strings.Join(d.Reasons(), " ")
 		}
 	}
 	return left, mean, tooSlow

@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"slices"
+	"sync"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -116,6 +116,9 @@ func send[T kmsg.Response](l *brokerConn, request kmsg.Request) (reply T, err er
 	return replies[0].(T), nil
 }
 
+// frameBuffers spares each large request the many copies of a growing slice.
+var frameBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
 // exchange makes requests in one round trip, each at the newest version that both
 // sides have. The broker handles them in order. It returns the replies that came
 // before an error too.
@@ -124,16 +127,21 @@ func (l *brokerConn) exchange(requests ...kmsg.Request) ([]kmsg.Response, error)
 		return nil, nil
 	}
 	formatter := kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID))
-	frames, firstID := make([][]byte, len(requests)), l.sent+1
-	for i, request := range requests {
+	frames, firstID := frameBuffers.Get().(*[]byte), l.sent+1
+	for _, request := range requests {
 		key := kmsg.Key(request.Key())
 		request.SetVersion(min(layouts[key].newest, l.versions[key]))
 		l.sent++
-		frames[i] = formatter.AppendRequest(nil, request, l.sent)
+		// The formatter takes a frame to start its slice, so it is given only the spare room.
+		*frames = append(*frames, formatter.AppendRequest((*frames)[len(*frames):], request, l.sent)...)
 	}
 	// A broker reads no more while its reply waits to be taken, so we read as we write.
 	// A write fails only with the socket, which the read then reports.
-	go func() { _, _ = l.socket.Write(slices.Concat(frames...)) }()
+	go func() {
+		_, _ = l.socket.Write(*frames)
+		*frames = (*frames)[:0]
+		frameBuffers.Put(frames)
+	}()
 
 	var memory scalers.Reply
 	defer memory.Release()
