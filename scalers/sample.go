@@ -36,6 +36,8 @@ type Sample struct {
 	Delay time.Duration
 	// Outlook says whether the backlog can grow with no wake from a Pusher.
 	Outlook Outlook
+	// IdlePoll replaces a shorter Trigger.IdlePoll, where reads have turned out to cost the broker much.
+	IdlePoll time.Duration
 
 	// Consumers is the number attached now.
 	Consumers Optional[int]

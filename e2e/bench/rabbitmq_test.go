@@ -75,7 +75,7 @@ func (m *rabbitMeter) cost(b *testing.B, broker *rabbitmq.Broker, rounds int, ev
 }
 
 // BenchmarkRabbitMQFleet runs 1,000 triggers on one virtual host's classic queues,
-// through the management API. Half are idle, so ours reads them each second.
+// through the management API. Half are idle, so ours keeps listing them.
 func BenchmarkRabbitMQFleet(b *testing.B) {
 	broker := rabbitmq.Start(b, rabbitmq.Options{})
 	v := broker.NewVhost(b)
@@ -122,7 +122,7 @@ func BenchmarkRabbitMQFleet(b *testing.B) {
 			client.AwaitValue(b, harness.Ref(name(i), metadata(i)), 0)
 		}
 	}
-	ourRequests, ourCPU := ours.cost(b, broker, 2, func(i int) (harness.Answer, error) {
+	ourRequests, ourCPU := ours.cost(b, broker, 3, func(i int) (harness.Answer, error) {
 		return client.Evaluate(b.Context(), harness.Ref(name(i), metadata(i)))
 	})
 	wakes := rabbitWakeTimes(b, v, func(i int) (string, <-chan harness.Activity) { return name(2 * i), streams[2*i] })

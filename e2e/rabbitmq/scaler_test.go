@@ -72,6 +72,7 @@ func TestScaler(t *testing.T) {
 		"self-deleting queues":   selfDeleting,
 		"streams":                streams,
 		"distance":               distance,
+		"a large virtual host":   largeVhost,
 		"a stuck neighbour":      stuckNeighbour,
 	} {
 		t.Run(name, func(t *testing.T) {

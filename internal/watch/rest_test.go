@@ -76,3 +76,11 @@ func TestScheduledWorkIsPolledForBesidePush(t *testing.T) {
 		assert.InDelta(t, 66, f.requestsIn(time.Minute), 2)
 	})
 }
+
+func TestASampleCanSlowTheIdlePoll(t *testing.T) {
+	each(t, pushed, func(t *testing.T, f fixture) {
+		f.resting()
+		f.SetSample("q", scalers.Sample{Outlook: scalers.Unsettled, IdlePoll: 1700 * time.Millisecond})
+		assert.InDelta(t, 40, f.requestsIn(time.Minute), 2)
+	})
+}

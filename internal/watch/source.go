@@ -66,7 +66,7 @@ func (src *sharedSource) dueAt(epoch time.Time) (time.Time, bool) {
 	}
 	every := src.maxAge
 	if src.last.Err == nil && src.idleSubscribers > 0 && (src.push.failed || src.last.Sample.Outlook == scalers.Unsettled) {
-		every = min(every, src.idlePoll)
+		every = min(every, max(src.idlePoll, src.last.Sample.IdlePoll))
 	}
 	// A tenth is left for the read itself, so that calls need not wait for it.
 	period := max(tick, (every * 9 / 10).Truncate(tick))

@@ -53,7 +53,9 @@ func (b *batch) sample(ctx context.Context, s *source) (scalers.Sample, error) {
 		}
 	}
 	sample, err := v.sample(s, readings)
-	sample.Notes = append(sample.Notes, notes...)
+	if sample.Notes = append(sample.Notes, notes...); b.listed && b.isLarge() {
+		sample.IdlePoll = largeIdlePoll
+	}
 	return sample, err
 }
 

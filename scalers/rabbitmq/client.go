@@ -32,6 +32,8 @@ const (
 	// few, for spareFor, if the statistics can give their lengths.
 	largeVhost = 500
 	spareFor   = 10 * time.Minute
+	// largeIdlePoll has it listed as seldom as keeps the median wake within a second.
+	largeIdlePoll = 1700 * time.Millisecond
 )
 
 // A standing is how a queue took the last request for it by name.
@@ -61,6 +63,7 @@ type client struct {
 	keepsRates kit.Shared[bool]
 	expiring   kit.Shared[map[string]bool]
 	roster     kit.Shared[*listing]
+	stirrings  stirrings
 	// size is the number of queues in the last listing, and listingTook its duration.
 	size, listingTook atomic.Int64
 	// costlyAt is when a listing last proved large or slow.
@@ -129,7 +132,7 @@ func (c *client) start(sources []scalers.Source, p pace) *batch {
 	b.listing = sync.OnceValue(func() *kit.Request[*listing] { return c.list(b.timeout, max(p.counts, c.listingReuse())) })
 	if listAll || len(names) > min(max(fewQueues, int(c.size.Load())/perRequest), someQueues) {
 		b.listed = true
-		b.started[wholeVhost] = requests{b.listing(), c.statistics(b.timeout, wholeVhost, p.stats)}
+		b.started[wholeVhost] = requests{b.listing(), c.vhostStatistics(b.timeout, p.stats)}
 		return b
 	}
 	for name := range names {
@@ -160,17 +163,20 @@ func (c *client) list(timeout, reuse time.Duration) *kit.Request[*listing] {
 	return c.scope(wholeVhost).counts.Refresh(reuse, func() (*listing, error) {
 		l, err := c.api.counts(c.life, timeout, wholeVhost)
 		if err == nil {
+			c.stirrings.noteCounts(l)
 			c.size.Store(int64(len(l.queues)))
 			c.listingTook.Store(int64(time.Since(l.at)))
 		}
 		// A virtual host that is known to be small times out because of a node, and not of its size.
 		slow := errors.Is(err, context.DeadlineExceeded) && c.size.Load() == 0
-		if now := time.Now(); c.size.Load() > largeVhost || errors.Is(err, errUnread) || slow {
+		if now := time.Now(); c.isLarge() || errors.Is(err, errUnread) || slow {
 			c.costlyAt.Store(&now)
 		}
 		return l, err
 	})
 }
+
+func (c *client) isLarge() bool { return c.size.Load() > largeVhost }
 
 func (c *client) listingIsCostly() bool {
 	at := c.costlyAt.Load()

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -127,8 +128,9 @@ func (f *fake) answer(r *http.Request) (int, any) {
 		return http.StatusNotFound, object{"error": "Object Not Found"}
 	}
 	all := []object{}
+	filter, _ := regexp.Compile("(?i)" + r.URL.Query().Get("name")) // one that only the broker can read matches all
 	for _, name := range slices.Sorted(maps.Keys(f.queues)) {
-		if q := f.reply(r, name, false); q != nil {
+		if q := f.reply(r, name, false); q != nil && (filter == nil || filter.MatchString(name)) {
 			all = append(all, q)
 		}
 	}

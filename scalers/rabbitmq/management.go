@@ -80,6 +80,11 @@ func (m *management) statistics(ctx context.Context, timeout time.Duration, name
 	return l, err
 }
 
+// someStatistics is statistics for the queues whose names match a regular expression.
+func (m *management) someStatistics(ctx context.Context, timeout time.Duration, filter string) (*listing, error) {
+	return m.pages(ctx, timeout, largestPage, url.Values{"columns": {statsColumns}, "name": {filter}, "use_regex": {"true"}})
+}
+
 // roster lists every queue's name without asking any other node, as the default
 // exchange has a binding to each.
 func (m *management) roster(ctx context.Context, timeout time.Duration) (*listing, error) {

@@ -158,18 +158,38 @@ var namesSeed = maphash.MakeSeed()
 
 func newListing(at time.Time, queues []queue) *listing {
 	l := &listing{at: at, queues: make(map[string]*queue, len(queues))}
-	for i, q := range queues {
-		switch twin := l.queues[q.Name]; {
-		case q.Name == "": // a queue that ended as it was asked
-			continue
-		case twin == nil:
-			l.names += maphash.String(namesSeed, q.Name)
-		case twin.total() >= q.total(): // an old leader and a new one both answered, and the new one starts at 0
-			continue
-		}
-		l.queues[q.Name], l.anyCounted = &queues[i], l.anyCounted || q.counted()
+	for i := range queues {
+		l.add(&queues[i])
 	}
 	return l
+}
+
+func (l *listing) add(q *queue) {
+	switch twin := l.queues[q.Name]; {
+	case q.Name == "": // a queue that ended as it was asked
+		return
+	case twin == nil:
+		l.names += maphash.String(namesSeed, q.Name)
+	case twin.total() >= q.total(): // an old leader and a new one both answered, and the new one starts at 0
+		return
+	}
+	l.queues[q.Name], l.anyCounted = q, l.anyCounted || q.counted()
+}
+
+// replace returns a copy as of renewed, in which the sorted names are as that has them or lacks them.
+func (l *listing) replace(names []string, renewed *listing) *listing {
+	next := &listing{at: renewed.at, queues: make(map[string]*queue, len(l.queues)), whole: l.whole, isStats: l.isStats}
+	for name, q := range l.queues {
+		if _, asked := slices.BinarySearch(names, name); !asked {
+			next.add(q)
+		}
+	}
+	for _, name := range names {
+		if q := renewed.queue(name); q != nil {
+			next.add(q)
+		}
+	}
+	return next
 }
 
 // queue returns nil if there is no such queue, or no listing.
