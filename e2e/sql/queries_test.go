@@ -68,6 +68,7 @@ func results(t *testing.T, d *database) {
 	d.wantValue(t, 0, "SELECT count(*) FROM "+empty+" GROUP BY n")
 	d.wantValue(t, 451.5, "-- the mean\r\n/* of all */ SELECT avg(n)\r\nFROM "+full+";")
 	d.wantValue(t, 2, "SELECT length('?%') -- a comment at the end")
+	d.wantValue(t, 1, "SELECT count(*) FROM "+full+" WHERE n = 3 AND 'é; ?' = 'é; ?' AND char_length('é;x') = 3; -- and; so on")
 	d.wantError(t, "more than one row", "SELECT n FROM "+full)
 	d.wantError(t, "2 columns", "SELECT 1, 2")
 	d.wantError(t, "-5", "SELECT -5")
@@ -83,6 +84,7 @@ func readOnly(t *testing.T, d *database) {
 	for _, query := range []string{
 		"SELECT 1; COMMIT; DELETE FROM %s",
 		"SELECT 1; DROP TABLE %s",
+		"SELECT 1; SET SESSION TRANSACTION READ WRITE; DELETE FROM %s",
 		"WITH gone AS (DELETE FROM %s RETURNING n) SELECT count(*) FROM gone",
 		"WITH one AS (SELECT 1) DELETE FROM %s",
 		"SELECT n FROM %s LIMIT 1 FOR UPDATE",
@@ -96,7 +98,7 @@ func readOnly(t *testing.T, d *database) {
 // deadline checks that the database stops the query, and not only we our waiting.
 func deadline(t *testing.T, d *database) {
 	user := d.addUser(t, "sleeper")
-	probe := d.probe(t, fmt.Sprintf(d.sleep, 3600), user, keys{"timeout": "1s"})
+	probe := d.probe(t, fmt.Sprintf(d.sleep, 3600)+" /* a; b */", user, keys{"timeout": "1s"})
 	harness.Eventually(t, "the deadline", func() error {
 		_, err := probe.Read()
 		require.Error(t, err)

@@ -79,13 +79,19 @@ func (f *fake) serve(w *wire) {
 	for command := w.receive(); command != ""; command = w.receive() {
 		query := command[1:]
 		_, setting, setsLimit := strings.Cut(query, "max_execution_time = ")
+		if setsLimit {
+			limit, _ = time.ParseDuration(strings.Fields(setting)[0] + "ms")
+		}
+		if parts := strings.SplitN(query, "; ", 3); parts[0] == readOnly && len(parts) == 3 {
+			w.send(morePacket, morePacket)
+			query, setsLimit = parts[2], false
+		}
 		switch count, known := f.counts.Load(query); {
 		case known:
 			w.sendValue(fmt.Sprint(count.(*atomic.Int64).Load()))
 		case query == "SELECT VERSION()":
 			w.sendValue(f.version)
 		case setsLimit:
-			limit, _ = time.ParseDuration(strings.Fields(setting)[0] + "ms")
 			w.send(okPacket)
 		case query == countStops:
 			w.sendValue("0")

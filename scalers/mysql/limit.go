@@ -16,22 +16,15 @@ const (
 	queryTimeout     = 3024
 )
 
-const (
-	// limitSetting also turns autocommit on, without which each query would see the first
-	// one's snapshot. MySQL executes only the first comment, and MariaDB only the second.
-	limitSetting = "SET SESSION autocommit = 1 /*!50708 , max_execution_time = %d */ /*M!100101 , max_statement_time = %.3f */"
-	countStops   = "SHOW SESSION STATUS WHERE variable_name IN ('Max_execution_time_exceeded', 'Max_statement_time_exceeded')"
-)
+const countStops = "SHOW SESSION STATUS WHERE variable_name IN ('Max_execution_time_exceeded', 'Max_statement_time_exceeded')"
 
 // waits matches the functions that return a value, and no error, when they are stopped.
 var waits = regexp.MustCompile(`(?i)\b(sleep|benchmark|get_lock|\w+_wait|wait_\w+)\s*\(`)
 
-func (s *session) setLimit(ctx context.Context, limit time.Duration) error {
-	if err := s.send(ctx, fmt.Sprintf(limitSetting, limit.Milliseconds(), limit.Seconds())).Err; err != nil {
-		return fmt.Errorf("setting the query's deadline: %w", err)
-	}
-	s.limit = limit
-	return nil
+// limitSetting also turns autocommit on, without which each query would see the first
+// one's snapshot. MySQL executes only the first comment, and MariaDB only the second.
+func limitSetting(limit time.Duration) string {
+	return fmt.Sprintf("SET SESSION autocommit = 1 /*!50708 , max_execution_time = %d */ /*M!100101 , max_statement_time = %.3f */", limit.Milliseconds(), limit.Seconds())
 }
 
 // wasStopped reports whether the query reached its limit. A stopped wait, which a view

@@ -3,6 +3,7 @@ package mysql
 import (
 	"context"
 	"errors"
+	"fmt"
 	"regexp"
 )
 
@@ -46,4 +47,13 @@ func (s *session) makeReadOnly(ctx context.Context) error {
 func mayWrite(query string) bool {
 	return secondStatement.MatchString(query) || sequenceChange.MatchString(query) ||
 		withClause.MatchString(query) && writeStatement.MatchString(query)
+}
+
+// oneStatement returns text that runs a query only if it is one statement. Whether a semicolon
+// ends one depends on the server's rules for quotes, so the server decides: it prepares no more than one.
+func oneStatement(query string) string {
+	if !secondStatement.MatchString(query) {
+		return query
+	}
+	return fmt.Sprintf("SET @backlog_query = X'%x'; PREPARE backlog_query FROM @backlog_query; EXECUTE backlog_query", query)
 }

@@ -38,13 +38,14 @@ type driverConn interface {
 	driver.Validator
 }
 
-// A session is read-only as a whole and keeps its limit, so that a distant query is one round trip.
+// A session sends a query with its settings, in one round trip.
 type session struct {
 	sqlquery.Stopwatch
 	conn   driverConn
 	socket net.Conn
 	guard  *guard
-	limit  time.Duration
+	// limit is what a writable server was last told.
+	limit time.Duration
 	// stops is the server's count of the queries that reached their limit.
 	stops int
 	// writable says that the server has no read-only mode.
@@ -65,6 +66,7 @@ func openSession(ctx context.Context, config *mysql.Config, dial sqlquery.Dial) 
 		s.socket, err = dial(ctx, network, address)
 		return s.socket, err
 	}
+	config.MultiStatements = true
 	config.MaxAllowedPacket = mysql.NewConfig().MaxAllowedPacket // at 0, the driver would run a query unguarded
 	connector, err := mysql.NewConnector(config)
 	if err != nil {
@@ -93,10 +95,11 @@ func (s *session) Run(ctx context.Context, queries []sqlquery.Query) ([]sqlquery
 	if s.writable && mayWrite(query.Text) {
 		return []sqlquery.Result{{Err: errMayWrite}}, nil
 	}
-	if err := s.prepare(ctx, query.Limit); err != nil {
+	text, err := s.withSettings(ctx, query)
+	if err != nil {
 		return nil, err
 	}
-	result := s.send(ctx, query.Text)
+	result := s.send(ctx, text)
 	if s.lost(result.Err) {
 		return nil, result.Err
 	}
@@ -104,19 +107,19 @@ func (s *session) Run(ctx context.Context, queries []sqlquery.Query) ([]sqlquery
 	return []sqlquery.Result{result}, nil
 }
 
-// prepare gives the session its settings. A stored function can change them, so they
-// are all sent again before each query, unless round trips are too costly for that.
-func (s *session) prepare(ctx context.Context, limit time.Duration) error {
-	near := s.RoundTrip() < sqlquery.Distant
-	if near && !s.writable {
-		if err := s.send(ctx, readOnly).Err; err != nil {
-			return fmt.Errorf("keeping the session read-only: %w", err)
+// withSettings returns the request for a query. A stored function can change the session's settings, so they
+// go before each query, which the server leaves out if they fail. A writable server has no such functions.
+func (s *session) withSettings(ctx context.Context, query sqlquery.Query) (string, error) {
+	if !s.writable {
+		return readOnly + "; " + limitSetting(query.Limit) + "; " + oneStatement(query.Text), nil
+	}
+	if query.Limit != s.limit {
+		if err := s.send(ctx, limitSetting(query.Limit)).Err; err != nil {
+			return "", fmt.Errorf("setting the query's deadline: %w", err)
 		}
+		s.limit = query.Limit
 	}
-	if near || limit != s.limit {
-		return s.setLimit(ctx, limit)
-	}
-	return nil
+	return query.Text, nil
 }
 
 // lost reports whether err is more than the server's refusal of one statement.
@@ -125,7 +128,7 @@ func (s *session) lost(err error) bool {
 	return err != nil && (!refused || !s.conn.IsValid())
 }
 
-// send runs one statement, and gives any failure in the result.
+// send makes one request, and gives any failure in the result.
 func (s *session) send(ctx context.Context, statement string) (result sqlquery.Result) {
 	// The driver does not watch the context while it discards further results.
 	defer context.AfterFunc(ctx, func() { _ = s.socket.Close() })()
