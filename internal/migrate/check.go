@@ -22,11 +22,12 @@ type serverKeys struct {
 }
 
 // keysByName returns the keys that a converted trigger may have, under each of their names.
-func keysByName(scaler scalers.Scaler) map[string]scalers.Key {
-	keys := map[string]scalers.Key{}
-	for _, key := range append(scaler.Keys(), scalers.KeysOf[serverKeys]()...) {
+func keysByName(scaler scalers.Scaler) map[string]*scalers.Key {
+	all := append(scaler.Keys(), scalers.KeysOf[serverKeys]()...)
+	keys := make(map[string]*scalers.Key, len(all))
+	for i, key := range all {
 		for _, name := range append([]string{key.Name}, key.Aliases...) {
-			keys[name] = key
+			keys[name] = &all[i]
 		}
 	}
 	return keys
@@ -54,9 +55,9 @@ func check(scaler scalers.Scaler, metadata map[string]string, l login, named map
 }
 
 // checkNames finds the mistakes that do not depend on values.
-func checkNames(keys map[string]scalers.Key, metadata map[string]string, l login) error {
+func checkNames(keys map[string]*scalers.Key, metadata map[string]string, l login) error {
 	var errs []error
-	usable := func(key scalers.Key) {
+	usable := func(key *scalers.Key) {
 		if key.Refused != "" {
 			errs = append(errs, fmt.Errorf("%s is not supported: %s", key.Name, key.Refused))
 		} else if key.Admin {

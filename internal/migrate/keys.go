@@ -61,16 +61,12 @@ func (c *changes) take(key string) string {
 // settleUnknown removes the keys that the built-in ignored, unless they look like a slip for one that would then take effect.
 func (c *changes) settleUnknown(scaler scalers.Scaler) {
 	keys := keysByName(scaler)
-	names := slices.Collect(maps.Keys(keys))
-	for _, key := range triggers.ServerKeys() {
-		names = append(names, key.Name)
-	}
 	for _, name := range slices.Sorted(maps.Keys(c.metadata)) {
 		plain := strings.TrimSuffix(name, scalers.FromEnv)
 		key, known := keys[plain]
-		if meant := suggest.Misspelling(plain, names); !known && (meant == "" || c.Given(meant) && meant != plain) {
+		if !known && !c.isSlip(plain, keys) {
 			c.Remove(name, "which the built-in ignores, and the server does not know")
-		} else if c.login.parameters[plain] != "" && c.metadata[name] != "" && c.login.parameters[plain] != c.metadata[name] {
+		} else if known && c.login.parameters[plain] != "" && c.metadata[name] != "" && c.login.parameters[plain] != c.metadata[name] {
 			winner := "the trigger's"
 			if scaler.Migration().PrefersAuth(key.Name, name != plain) {
 				winner = "the authentication's"
@@ -78,6 +74,16 @@ func (c *changes) settleUnknown(scaler scalers.Scaler) {
 			c.Advise(fmt.Sprintf("both the trigger and its authentication give %s; as in KEDA, %s value wins", plain, winner))
 		}
 	}
+}
+
+// isSlip reports whether a name that is none of the scaler's keys looks meant for one that is not given, or is the server's.
+func (c *changes) isSlip(name string, keys map[string]*scalers.Key) bool {
+	names := slices.Collect(maps.Keys(keys))
+	for _, key := range triggers.ServerKeys() {
+		names = append(names, key.Name)
+	}
+	meant := suggest.Misspelling(name, names)
+	return meant == name || meant != "" && !c.Given(meant)
 }
 
 func (c *changes) Add(key, value, why string) {

@@ -66,9 +66,8 @@ func Fill(scaler scalers.Scaler, t Trigger, extras ...any) (scalers.Input, error
 // findSlots lists the hidden values, and gives each its first stand-in.
 func (s *search) findSlots(anyAuth bool) {
 	seen := map[string]string{}
-	keys := map[string]scalers.Key{}
-	for _, key := range s.scaler.Keys() {
-		keys[key.Name] = key
+	keys := s.scaler.Keys()
+	for _, key := range keys {
 		given := false
 		for _, name := range append([]string{key.Name}, key.Aliases...) {
 			for _, at := range []slot{
@@ -79,8 +78,7 @@ func (s *search) findSlots(anyAuth bool) {
 				case value == "":
 					continue
 				case value == Hidden || at.name != name:
-					at.key = key.Name
-					s.slots = append(s.slots, &at)
+					s.slots = append(s.slots, &slot{key: key.Name, values: at.values, name: at.name})
 				default:
 					seen[key.Name] = value
 				}
@@ -92,7 +90,8 @@ func (s *search) findSlots(anyAuth bool) {
 		}
 	}
 	for _, at := range s.slots {
-		at.candidates = append(at.candidates, candidates(s.scaler, keys[at.key], seen)...)
+		key := keys[slices.IndexFunc(keys, func(key scalers.Key) bool { return key.Name == at.key })]
+		at.candidates = append(at.candidates, candidates(s.scaler, key, seen)...)
 		at.values[at.name] = at.candidates[0]
 	}
 }
