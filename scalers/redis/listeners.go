@@ -8,8 +8,6 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
-
-	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 // maxListeners is the most blocking reads on one cluster node, where each can
@@ -19,31 +17,18 @@ const maxListeners = 6
 // listeners shares out the idle streams among blocking reads: one for a server,
 // or one for each slot of a cluster.
 type listeners struct {
-	*client
-	// refusal rules out blocking reads for a while.
-	refusal kit.Backoff
-	running sync.WaitGroup
-
-	mu     sync.Mutex
+	*pusher
 	bySlot map[int64]*listener
 }
 
-// A waiter is one call of Push.
+// A waiter subscribes to a stream.
 type waiter struct {
+	subscriber
 	stream *stream
-	wake   func()
-	lost   func(error)
 }
 
 func newListeners(c *client) *listeners {
-	return &listeners{client: c, refusal: kit.Backoff{First: kit.LongestPause}, bySlot: map[int64]*listener{}}
-}
-
-func (all *listeners) close() {
-	all.mu.Lock()
-	all.end()
-	all.mu.Unlock()
-	all.running.Wait()
+	return &listeners{pusher: newPusher(c), bySlot: map[int64]*listener{}}
 }
 
 func (all *listeners) add(s *stream, wake func(), lost func(error)) (stop func(), err error) {
@@ -63,7 +48,7 @@ func (all *listeners) add(s *stream, wake func(), lost func(error)) (stop func()
 		}
 		all.bySlot[slot] = l
 	}
-	w := &waiter{s, wake, lost}
+	w := &waiter{subscriber{wake, lost}, s}
 	l.waiters[w] = struct{}{}
 	select {
 	case l.joined <- struct{}{}:

@@ -15,7 +15,7 @@ import (
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 )
 
-// A tracker is the connection that tracks keys on one server. tracking.mu guards it.
+// A tracker is the connection that tracks keys on one server. all.mu guards it.
 type tracker struct {
 	all     *tracking
 	address string

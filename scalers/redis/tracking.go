@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
@@ -31,32 +30,13 @@ type tracked interface {
 // tracking pushes for lists, with Redis's client-side caching. A server announces the next
 // write to each key that a tracking connection has read, so that takes nothing from the list.
 type tracking struct {
-	*client
-	// refusal rules out tracking for a while.
-	refusal kit.Backoff
-	running sync.WaitGroup
-
-	mu        sync.Mutex // guards the trackers' fields too
+	*pusher
 	byAddress map[string]*tracker
 	beating   bool
 }
 
-// A subscriber is one call of Push.
-type subscriber struct {
-	wake func()
-	lost func(error)
-}
-
 func newTracking(c *client) *tracking {
-	return &tracking{client: c, refusal: kit.Backoff{First: kit.LongestPause}, byAddress: map[string]*tracker{}}
-}
-
-// close follows the end of the client's life.
-func (all *tracking) close() {
-	all.mu.Lock()
-	all.end()
-	all.mu.Unlock()
-	all.running.Wait()
+	return &tracking{pusher: newPusher(c), byAddress: map[string]*tracker{}}
 }
 
 func (all *tracking) add(probes []*command, wake func(), lost func(error)) (stop func(), err error) {
