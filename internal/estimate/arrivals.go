@@ -47,27 +47,30 @@ func (s series) level() (level Figure, earlier scalers.Optional[float64]) {
 	for _, slice := range since {
 		sum.add(slice)
 	}
-	count := max(sum.count-max(excess(sum.highest[0], whole.highest[1].rate()), 0), 0)
+	count := max(sum.count-max(excess(sum.highest.first, whole.highest.second.rate()), 0), 0)
 	return Figure{count / sum.seconds, math.Sqrt(noise*count) / sum.seconds}, earlier
 }
 
 // dispersion is the variance of a slice's count over its mean, which is 1 for messages that
 // come at random and more for batches. It looks at neighbours, so one shift adds little to it.
 func (s series) dispersion() float64 {
-	var changes [slicesKept]float64
-	for i := 1; i < len(s); i++ {
-		change := math.Sqrt(max(s[i].rate(), 0)) - math.Sqrt(max(s[i-1].rate(), 0))
-		changes[i] = 2 * change * change * min(s[i].seconds, s[i-1].seconds)
-	}
 	// The two largest may be the edges of the very shift or batch that is being looked for.
-	usual := changes[:len(s)]
-	slices.Sort(usual)
-	usual = usual[:max(len(usual)-2, 1)]
-	var sum float64
-	for _, change := range usual {
-		sum += change
+	var sum, largest, second, last float64
+	for i, slice := range s {
+		root := math.Sqrt(max(slice.rate(), 0))
+		if i > 0 {
+			change := 2 * (root - last) * (root - last) * min(slice.seconds, s[i-1].seconds)
+			if change > largest {
+				change, largest = largest, change
+			}
+			if change > second {
+				change, second = second, change
+			}
+			sum += change
+		}
+		last = root
 	}
-	return max(sum/float64(len(usual)), 1)
+	return max(sum/float64(max(len(s)-2, 1)), 1)
 }
 
 // shift returns the index from which the rate differs most from that before, or 0 if chance explains every difference.
@@ -83,12 +86,12 @@ func (s series) shift(noise float64) (index int) {
 			continue
 		}
 		before := span{total.count - after.count, total.seconds - after.seconds}
-		extreme := after.highest // one slice alone makes no shift
+		extreme := &after.highest // one slice alone makes no shift
 		if after.rate() < before.rate() {
-			extreme = after.lowest
+			extreme = &after.lowest
 		}
 		// The square root of a count has the same variance at any rate.
-		change := math.Sqrt(max(after.count-excess(extreme[0], extreme[1].rate()), 0)/after.seconds) - math.Sqrt(max(before.rate(), 0))
+		change := math.Sqrt(max(after.count-excess(extreme.first, extreme.second.rate()), 0)/after.seconds) - math.Sqrt(max(before.rate(), 0))
 		if errors := 2 * math.Abs(change) / math.Sqrt(noise*(1/after.seconds+1/before.seconds)); errors > most {
 			index, most = i, errors
 		}
@@ -99,20 +102,28 @@ func (s series) shift(noise float64) (index int) {
 // A trimmed sums slices, and keeps the two busiest and the two quietest.
 type trimmed struct {
 	span
-	highest, lowest [2]span
+	highest, lowest extremes
 }
 
 func (t *trimmed) add(slice span) {
-	rank := func(two *[2]span, sign float64) {
-		if two[0].seconds == 0 || sign*slice.rate() > sign*two[0].rate() {
-			two[0], two[1] = slice, two[0]
-		} else if two[1].seconds == 0 || sign*slice.rate() > sign*two[1].rate() {
-			two[1] = slice
-		}
-	}
 	t.span.add(slice.count, slice.seconds)
-	rank(&t.highest, 1)
-	rank(&t.lowest, -1)
+	rate := slice.rate()
+	t.highest.offer(slice, rate)
+	t.lowest.offer(slice, -rate)
+}
+
+// extremes is the two slices that have scored highest.
+type extremes struct {
+	first, second           span
+	firstScore, secondScore float64
+}
+
+func (e *extremes) offer(slice span, score float64) {
+	if e.first.seconds == 0 || score > e.firstScore {
+		*e = extremes{slice, e.first, score, e.firstScore}
+	} else if e.second.seconds == 0 || score > e.secondScore {
+		e.second, e.secondScore = slice, score
+	}
 }
 
 // excess returns how far a slice's count is from what chance allows at a rate.
