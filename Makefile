@@ -39,9 +39,12 @@ e2e: build
 compat: build
 	cd e2e && BACKLOG_SCALER_COMPAT=oldest go test -count=1 -p 2 -parallel 32 -timeout 60m $(COMPAT)
 
+# Each benchmark has a process of its own, since the built-ins' memory is measured in it.
 bench: build
 	TRACES='$(abspath $(TRACES))' go test -v -run '^$$' -bench '$(BENCH)' -benchtime 1x ./internal/simulate
-	cd e2e && go test -v -p 1 -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 60m ./bench ./hosted
+	cd e2e && names=$$(go test -list '$(BENCH)' ./bench ./hosted) && status=0 && for name in $$(echo "$$names" | grep ^Benchmark); do \
+		go test -v -p 1 -run '^$$' -bench "^$$name\$$" -benchtime 1x -timeout 30m ./bench ./hosted || status=1; \
+	done && exit $$status
 
 bench-cache: build
 	cd e2e && go test -v -run '^$$' -bench 'PageCache/$(ROW)' -benchtime 1x -timeout 40m ./pagecache $(if $(PLOT),-plot $(abspath $(PLOT)))

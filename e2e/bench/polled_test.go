@@ -40,6 +40,8 @@ type polledKind struct {
 	builtin func(context.Context, *scalersconfig.ScalerConfig) (scalers.Scaler, error)
 	// share, above 1, runs only that part of the built-ins and scales their figures up, as the server takes 250 connections.
 	share int
+	// periods, above 1, counts for that many, where one sample answers for longer than a period.
+	periods int
 }
 
 func withoutContext(build func(*scalersconfig.ScalerConfig) (scalers.Scaler, error)) func(context.Context, *scalersconfig.ScalerConfig) (scalers.Scaler, error) {
@@ -122,13 +124,15 @@ func BenchmarkPolledSolace(b *testing.B) {
 
 type polledCost struct{ roundTrips, connections, mebibytes float64 }
 
-// cost counts the second of two periods, in each of which every trigger is evaluated once.
-func (m *meter) cost(b *testing.B, size int, evaluate func(context.Context, int) (harness.Answer, error), memory func() int64) polledCost {
+// cost counts the periods after a first. In each, every trigger is evaluated once.
+func (m *meter) cost(b *testing.B, size, periods int, evaluate func(context.Context, int) (harness.Answer, error), memory func() int64) polledCost {
 	evaluateIdle(b, size, polledPeriod, evaluate)
 	before, scale := m.roundTrips.Load(), float64(polledTriggers/size)
-	evaluateIdle(b, size, polledPeriod, evaluate)
+	for range periods {
+		evaluateIdle(b, size, polledPeriod, evaluate)
+	}
 	return polledCost{
-		roundTrips:  scale * float64(m.roundTrips.Load()-before) / polledPeriod.Minutes(),
+		roundTrips:  scale * float64(m.roundTrips.Load()-before) / (float64(periods) * polledPeriod.Minutes()),
 		connections: scale * float64(m.count(0)), mebibytes: scale * mebibytes(memory()),
 	}
 }
@@ -141,7 +145,7 @@ func (k polledKind) compare(b *testing.B) {
 		builtins[i], err = k.builtin(b.Context(), builtinConfig(fmt.Sprint("object-", i), k.keys(theirs.addr, i), k.keys(theirs.addr, i)))
 		require.NoError(b, err)
 	}
-	builtin := theirs.cost(b, len(builtins), func(ctx context.Context, i int) (harness.Answer, error) {
+	builtin := theirs.cost(b, len(builtins), 1, func(ctx context.Context, i int) (harness.Answer, error) {
 		return evaluateBuiltin(ctx, builtins[i])
 	}, func() int64 { return ownUsage(b).Since(before).RSS })
 	for _, scaler := range builtins {
@@ -151,7 +155,7 @@ func (k polledKind) compare(b *testing.B) {
 	progress("%d of our triggers", polledTriggers)
 	server, own := harness.Serve(b), startMeter(b, k.upstream)
 	client, empty := harness.Dial(b, server.Addr), server.Usage(b)
-	ours := own.cost(b, polledTriggers, func(ctx context.Context, i int) (harness.Answer, error) {
+	ours := own.cost(b, polledTriggers, max(k.periods, 1), func(ctx context.Context, i int) (harness.Answer, error) {
 		metadata := keys{"scalerType": k.scalerType}
 		maps.Copy(metadata, k.keys(own.addr, i))
 		return client.Evaluate(ctx, harness.Ref(fmt.Sprint("object-", i), metadata))

@@ -67,7 +67,7 @@ func BenchmarkPolledPubSub(b *testing.B) {
 	x509.SetFallbackRoots(ca.Pool())
 	key, _ := gcpauthtest.Key(b, "shop")
 	polledKind{
-		scalerType: "gcp-pubsub", upstream: monitoringStandIn(b, ca),
+		scalerType: "gcp-pubsub", upstream: monitoringStandIn(b, ca), periods: 6,
 		builtin: func(_ context.Context, config *scalersconfig.ScalerConfig) (scalers.Scaler, error) {
 			resolver.Register(fixedResolver{config.TriggerMetadata["monitoringEndpoint"]})
 			return scalers.NewPubSubScaler(config)
