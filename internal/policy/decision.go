@@ -24,7 +24,7 @@ type Decision struct {
 	// Replicas is what the values imply, before the ScaledObject's own bounds.
 	// It is 0 when the trigger is inactive, and at least 1 when it is active.
 	Replicas int
-	reasons []reason
+	reasons  []reason
 	// Limit names the limit that held Replicas back, if one did.
 	Limit string
 
