@@ -37,6 +37,8 @@ type capacity struct {
 	strained bool
 	// tried is being tried, after quiet seconds with no backlog.
 	tried, quiet float64
+	// failures counts the tries that have failed since the last measurement. Each halves the pace of the next.
+	failures int
 }
 
 func (c *capacity) value(behind bool) Rate {
@@ -56,7 +58,7 @@ func (c *capacity) adopt(template string) (isNew bool) {
 		return false
 	}
 	if isNew = c.template != ""; isNew {
-		c.basis, c.quiet, c.strained = min(c.basis, Guessed), 0, false
+		c.basis, c.quiet, c.strained, c.failures = min(c.basis, Guessed), 0, false, 0
 	}
 	c.template = template
 	return isNew
@@ -72,7 +74,7 @@ func (c *capacity) atLeast(rate, utilization float64) {
 
 // measure takes a measurement, which is steady if the count of replicas stood throughout.
 func (c *capacity) measure(m measurement, steady bool) {
-	c.tried, c.quiet = 0, 0
+	c.tried, c.quiet, c.failures = 0, 0, 0
 	far := math.Abs(math.Log(m.rate()/c.measured.rate())) > 2.5*math.Hypot(m.spread(), c.measured.spread())
 	switch {
 	case c.measured.count == 0 && (c.odd || m.rate()*(1+2*m.spread()) >= c.rate):
@@ -121,6 +123,14 @@ func (c *capacity) probe(seconds, soon, most float64) {
 	}
 	c.quiet += seconds
 	c.tried *= math.Exp(2 * max(c.quiet-probeDelay, 0) * seconds / (period * period))
-	share := min(c.quiet/max(roughSeconds, roughJobs/c.rate), 1)
+	share := min(c.quiet/math.Ldexp(max(roughSeconds, roughJobs/c.rate), c.failures), 1)
 	c.tried = max(c.tried, min(c.rate*(1+share*shiftErrors*max(c.doubt()-exactEnough, 0)), soon))
+}
+
+// fallBehind ends a try that has left each replica a load above its rate. A quick HPA clears that backlog
+// before it gives a measurement, and the same try would then fail again at once (TestAFailedTryEnds).
+func (c *capacity) fallBehind(load float64) {
+	if c.tried > c.rate && load > c.rate {
+		c.tried, c.quiet, c.failures = 0, 0, c.failures+1
+	}
 }

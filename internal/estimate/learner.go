@@ -118,6 +118,9 @@ func (l *learner) measure(st step, s scalers.Sample, arrivals Figure, ready int,
 	} else if l.behindFor >= longestCommit && l.capacity.measured.count == 0 {
 		l.capacity.strained = true
 	}
+	if behind {
+		l.capacity.fallBehind(arrivals.Value / float64(ready))
+	}
 	if m, ok := l.evidence.close(); ok {
 		steady := steadyFor >= m.seconds
 		recovered := steady && l.guard.read(m, l.capacity.value(behind).Figure, l.fleet.Replicas)

@@ -253,3 +253,20 @@ func TestARoughRateKeepsNoSurplus(t *testing.T) {
 	}
 	assert.Equal(t, 6, ready)
 }
+
+// An HPA with short timings clears a try's backlog before that can give a measurement.
+func TestAFailedTryEnds(t *testing.T) {
+	for _, utilization := range []float64{0.9, 1} {
+		w := world{
+			settings: policy.Settings{TargetDrainTime: 15 * time.Second, TargetUtilization: utilization},
+			seconds:  hour, distortions: []distortion{lateTotals()}, events: simulate.Events{WarmUp: 10 * time.Minute},
+			load: func(second int) float64 { return 4 * float64(min(1+second/minute, 3)) },
+			cluster: func(c *simulate.Cluster) {
+				c.ReplicaRate, c.Sync, c.Stabilization, c.Startup = 2, 2*time.Second, 5*time.Second, time.Second
+			},
+		}
+		result, err := w.scenario().Run(t.Context())
+		require.NoError(t, err)
+		assert.LessOrEqual(t, result.ReplicaChanges, 15, "at a utilization of %v", utilization)
+	}
+}
