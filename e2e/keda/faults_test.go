@@ -48,8 +48,8 @@ func withFallback(failureThreshold, replicas int) map[string]any {
 	return map[string]any{"fallback": map[string]any{"failureThreshold": failureThreshold, "replicas": replicas}}
 }
 
-// deployAwake keeps KEDA's default cooldown. After an edit, KEDA 2.21 can take one poll of a
-// failing object for an idle one, and would scale it to zero if the cooldown had passed.
+// deployAwake keeps KEDA's default cooldown. KEDA 2.21 takes a poll of a failing object for an idle one if an
+// edit or the HPA's failed call closes its scalers meanwhile, and would scale it to zero if the cooldown had passed.
 func (w world) deployAwake(t *testing.T, workload harness.Workload) *harness.Scaled {
 	spec := map[string]any{"cooldownPeriod": 300}
 	maps.Copy(spec, workload.Spec)

@@ -156,7 +156,7 @@ func (w world) outage(t *testing.T, b broker) {
 	queue := b.queue(t, "outage")
 	crew := newCrew(queue)
 	queue.Send(t, messages)
-	plain := w.Deploy(t, w.workload("external-push", queue, crew.serve, nil))
+	plain := w.deployAwake(t, w.workload("external-push", queue, crew.serve, nil))
 	fallback := w.Deploy(t, w.workload("external-push", queue, nil, withFallback(2, fallbackReplicas)))
 	plain.WaitReplicas(t, replicas)
 	fallback.WaitReplicas(t, replicas)
@@ -165,10 +165,12 @@ func (w world) outage(t *testing.T, b broker) {
 	plain.WaitCondition(t, "Ready", "False")
 	// Its HPA must get a metric although the broker has never answered for it.
 	latecomer := w.Deploy(t, w.workload("external", queue, nil, nil))
-	// This outlasts both the cooldown and the HPA's stabilization window.
+	// This outlasts the HPA's stabilization window.
 	plain.HoldsReplicas(t, replicas, 12*time.Second)
 	fallback.WaitCondition(t, "Fallback", "True")
 	fallback.WaitReplicas(t, fallbackReplicas)
+	// KEDA still sees an error, and not an idle queue, so no cooldown would end.
+	plain.WaitCondition(t, "Ready", "False")
 
 	b.restart(t)
 	plain.WaitCondition(t, "Ready", "True")
@@ -177,6 +179,7 @@ func (w world) outage(t *testing.T, b broker) {
 	for _, scaled := range all {
 		scaled.WaitReplicas(t, replicas)
 	}
+	plain.Edit(t, map[string]any{"cooldownPeriod": 5})
 	crew.drain(t, messages)
 	for _, scaled := range all {
 		scaled.WaitReplicas(t, 0)
