@@ -34,6 +34,7 @@ func TestThreeBrokers(t *testing.T) {
 			for partition := range partitions {
 				on(broker).evict(t, partition, 0, int64(60+int(broker)*50*(1+partition)/2))
 			}
+			on(broker).evict(t, 0, 280, 283) // strays, which add to the disk lag and not to the value
 		}
 	}
 	leaders := func() (leaders [partitions]int32) {

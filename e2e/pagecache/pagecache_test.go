@@ -8,6 +8,8 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -80,11 +82,27 @@ func near(what string, got, want, within float64) error {
 	return nil
 }
 
-// splits checks the metrics, and that a record on disk counts twice for KEDA.
+var strayNote = regexp.MustCompile(`(\d+) of the disk lag left the cache out of order`)
+
+// strays returns the records that explain says were evicted out of order, as the machine may do at any time.
+func (v *view) strays() float64 {
+	match := strayNote.FindStringSubmatch(v.explain())
+	if match == nil {
+		return 0
+	}
+	count, err := strconv.ParseFloat(match[1], 64)
+	require.NoError(v.t, err)
+	return count
+}
+
+// splits checks the metrics, and that a record on disk counts twice for KEDA, but for a few strays.
 func (v *view) splits(lag float64, onDisk func() float64, share float64) func(harness.Answer) error {
 	return func(answer harness.Answer) error {
-		disk := v.metric("disk_lag")
-		return errors.Join(near("disk lag", disk, onDisk(), share*lag), near("tail lag", v.metric("tail_lag"), lag-disk, 0), near("the value", answer.Value, lag+disk, 0))
+		disk, strays := v.metric("disk_lag"), v.strays()
+		return errors.Join(
+			near("disk lag", disk, onDisk(), share*lag), near("tail lag", v.metric("tail_lag"), lag-disk, 0),
+			near("the strays", strays, 0, lag/20), near("the value", answer.Value, lag+disk-strays, 0),
+		)
 	}
 }
 
