@@ -41,7 +41,9 @@ public final class Pipeline {
             "group.protocol", args[5],
             "num.stream.threads", 2,
             "commit.interval.ms", 1000,
-            "max.poll.records", 20,
+            // A thread that is slow to poll can sync after each follow-up rebalance has begun.
+            // It then never hears that its task has moved, and the group rebalances without end.
+            "max.poll.records", 1,
             "state.dir", Files.createTempDirectory(folder, "state").toString());
     var streams = new KafkaStreams(builder.build(), new StreamsConfig(settings));
     Runtime.getRuntime().addShutdownHook(new Thread(streams::close));
