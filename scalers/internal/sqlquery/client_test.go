@@ -303,6 +303,20 @@ func TestThePoolLeavesRoomUnderTheDatabasesLimit(t *testing.T) {
 	}
 }
 
+// A broken link fails a login as the database's limit does.
+func TestAPoolOfOneGrowsSoonAfterAFailedLogin(t *testing.T) {
+	db := &fakeDB{limit: 1}
+	db.test(t, func(t *testing.T, c scalers.Client) {
+		poll(t, c, 0, queries(10, "40ms 7")...)
+		db.mu.Lock()
+		db.limit = 0
+		db.mu.Unlock()
+
+		db.locked.Store(true)
+		assert.Equal(t, []bool{false, true}, poll(t, c, 0, query("locked 7"), query("1ms 7")))
+	})
+}
+
 func TestDeadConnectionsCostAtMostOnePoll(t *testing.T) {
 	db := &fakeDB{}
 	db.test(t, func(t *testing.T, c scalers.Client) {

@@ -15,8 +15,11 @@ const (
 	growthStep = 100 * time.Millisecond
 	// A login that fails beside open connections may have met the database's limit, and
 	// the application needs some too. The pool then halves, down to smallPool, for ceilingTime.
+	// A smaller one tries again after crampedTime, as one locked table can hold it all, and
+	// the login may only have met a broken link.
 	smallPool   = 4
 	ceilingTime = time.Minute
+	crampedTime = 5 * time.Second
 	// All connections but one are closed when they go unused. Distant ones last between
 	// rare polls too, as a call cannot wait for their login.
 	idleTime        = 2 * time.Minute
@@ -197,10 +200,12 @@ func (c *client) login(old *connection) {
 			c.ceilingUntil = time.Time{}
 			c.failWaiting(err)
 		case ctx.Err() != nil: // a login that got no answer says nothing of the database's limit
+		case others < smallPool:
+			c.ceiling, c.ceilingUntil = others, time.Now().Add(crampedTime)
 		case time.Now().Before(c.ceilingUntil): // halving again could leave only the connections that slow queries hold
 			c.ceiling = min(c.ceiling, others)
 		default:
-			c.ceiling, c.ceilingUntil = max(others/2, min(others, smallPool)), time.Now().Add(ceilingTime)
+			c.ceiling, c.ceilingUntil = max(others/2, smallPool), time.Now().Add(ceilingTime)
 		}
 		if old != nil {
 			c.renewing = false
