@@ -20,6 +20,8 @@ type rabbitQueue struct {
 	// home holds a classic queue, and is a quorum queue's first leader.
 	home           *rabbitmq.Broker
 	sent, finished int
+	// unconfirmed says that the last send failed. RabbitMQ may keep a message that it has nacked.
+	unconfirmed bool
 }
 
 func (q *rabbitQueue) keys() map[string]string {
@@ -67,6 +69,14 @@ func (q *rabbitQueue) send(_ context.Context, _, end int) error {
 		if err := channel.Confirm(false); err != nil {
 			return err
 		}
+		if q.unconfirmed {
+			length, err := q.length(channel)
+			if err != nil {
+				return err
+			}
+			q.sent = max(q.sent, q.finished+length)
+		}
+		q.unconfirmed = true
 		var confirmations []*amqp.DeferredConfirmation
 		for range end - q.sent {
 			confirmation, err := channel.PublishWithDeferredConfirm("", q.name, false, false, amqp.Publishing{DeliveryMode: amqp.Persistent})
@@ -83,6 +93,7 @@ func (q *rabbitQueue) send(_ context.Context, _, end int) error {
 		if q.sent < end {
 			return fmt.Errorf("%d messages were not confirmed", end-q.sent)
 		}
+		q.unconfirmed = false
 		return nil
 	})
 }
