@@ -93,8 +93,8 @@ func (b *broker) fill(t *testing.T, kinds ...kind) {
 		return q
 	}
 	for _, k := range kinds {
-		flowing := add(k, "flowing", 300)
-		b.traffic, b.remade = append(b.traffic, flowing.flow), append(b.remade, add(k, "remade", 60))
+		flowing, remade := add(k, "flowing", 300), add(k, "remade", 60)
+		b.traffic, b.remade = append(b.traffic, flowing.flow), append(b.remade, remade)
 	}
 	for i := range 3 {
 		q := add(kinds[i%len(kinds)], fmt.Sprint("tidal-", i), 0)

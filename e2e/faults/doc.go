@@ -12,5 +12,5 @@
 //
 // Where a broker promises less, the truth allows for that case alone: e2e/README.md lists them.
 //
-// By default each fault happens once. With -soak, they repeat for that long. -brokers picks brokers.
+// By default each fault happens once. With -soak, they repeat for that long. -brokers and -faults pick some.
 package faults

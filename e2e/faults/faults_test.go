@@ -17,9 +17,14 @@ import (
 )
 
 var (
-	soak   = flag.Duration("soak", 0, "repeat the faults for this long")
-	chosen = flag.String("brokers", "", "run only the brokers whose names match this regular expression")
+	soak                        = flag.Duration("soak", 0, "repeat the faults for this long")
+	chosenBrokers, chosenFaults = regexp.MustCompile(""), regexp.MustCompile("")
 )
+
+func init() {
+	flag.TextVar(chosenBrokers, "brokers", chosenBrokers, "run only the brokers whose names match this regular expression")
+	flag.TextVar(chosenFaults, "faults", chosenFaults, "inject only the faults whose names match this regular expression")
+}
 
 var starters = map[string]func(*testing.T) *broker{
 	"kafka":          startKafka,
@@ -94,12 +99,10 @@ func TestFaults(t *testing.T) {
 
 // startBrokers starts the chosen brokers side by side.
 func startBrokers(t *testing.T) (brokers []*broker) {
-	pattern, err := regexp.Compile(*chosen)
-	require.NoError(t, err)
 	var mu sync.Mutex
 	var starting sync.WaitGroup
 	for name, start := range starters {
-		if pattern.MatchString(name) {
+		if chosenBrokers.MatchString(name) {
 			starting.Go(func() {
 				b := start(t)
 				b.name = name
@@ -120,7 +123,12 @@ func (r *run) injectAll(t *testing.T, brokers []*broker) {
 	end := time.Now().Add(*soak)
 	var sequences sync.WaitGroup
 	defer sequences.Wait()
+	started := false
 	start := func(name string, faults []fault, affected []*trigger) {
+		if faults = slices.DeleteFunc(faults, func(f fault) bool { return !chosenFaults.MatchString(f.name) }); len(faults) == 0 {
+			return
+		}
+		started = true
 		sequences.Go(func() {
 			t.Run(name, func(t *testing.T) {
 				for i := 0; i < len(faults) || time.Now().Before(end); i++ {
@@ -140,6 +148,7 @@ func (r *run) injectAll(t *testing.T, brokers []*broker) {
 		start(b.name, append(b.faults, b.commonFaults()...), b.triggers)
 	}
 	start("servers", r.serverFaults(), nil)
+	require.True(t, started, "-faults matches no fault")
 }
 
 // awaitAnswers waits until each trigger's latest call is a new one that worked.
