@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
+	"github.com/backlog-scaler/backlog-scaler/scalers"
 	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/kafkatest"
 	"github.com/backlog-scaler/backlog-scaler/scalers/scalertest"
 )
@@ -39,6 +40,21 @@ func TestReauthentication(t *testing.T) {
 	tap := &kafkatest.Tap{}
 	c := startSecureFake(t, tap, kfake.BrokerConfigs(map[string]string{"connections.max.reauth.ms": "4000"}))
 	kafkatest.Reauthentication(t, c.Cluster, tap, 4*time.Second)
+}
+
+// A read asks its coordinator before its leaders, so it would otherwise meet their dead sockets one timeout after another.
+func TestLostSocketsCostOneRead(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, kafkatest.StartFake(t), 1, 3)
+	for node := range int32(3) {
+		require.NoError(t, f.Brokers.MoveTopicPartition(name(0), node, node))
+	}
+	f.mustRead()
+	f.Strand()
+	require.ErrorContains(t, errors.Join(f.errorsWithin(scalers.DefaultTimeout)...), "no answer")
+	// The one that may remain is a spare whose login was under way.
+	require.Eventually(t, func() bool { return f.Sockets() <= 1 }, kafkatest.Patience, 10*time.Millisecond)
+	f.mustRead()
 }
 
 func TestSlowDrain(t *testing.T) {

@@ -35,6 +35,8 @@ type Fake struct {
 
 	faults  [3]atomic.Int32
 	sockets atomic.Int64
+	// strandings counts the calls of Strand.
+	strandings atomic.Int32
 
 	mu       sync.Mutex
 	requests map[kmsg.Key]int
@@ -109,6 +111,9 @@ func StartFakeBehind(t testing.TB, tap *Tap, options ...kfake.Opt) *Fake {
 // SetFault changes how a broker treats the scaler's requests from now on.
 func (f *Fake) SetFault(node int32, fault Fault) { f.faults[node].Store(int32(fault)) }
 
+// Strand silences the scaler's open sockets for good and lets new ones work, as when a firewall loses its table.
+func (f *Fake) Strand() { f.strandings.Add(1) }
+
 // AcceptTokens has the brokers take OAUTHBEARER logins whose first message passes the check.
 func (f *Fake) AcceptTokens(check func(message string) bool) {
 	f.Answer(kmsg.SASLHandshake, func(request kmsg.Request) kmsg.Response { return request.ResponseKind() })
@@ -159,7 +164,7 @@ func (l fakeListener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &fakeConn{Conn: conn, fakeListener: &l}, nil
+	return &fakeConn{Conn: conn, fakeListener: &l, strandings: l.fake.strandings.Load()}, nil
 }
 
 // A fakeConn looks at the header of each request that the broker reads.
@@ -167,6 +172,8 @@ type fakeConn struct {
 	net.Conn
 	fakeListener *fakeListener
 	counted      bool
+	// strandings is the Fake's count when this was opened.
+	strandings int32
 }
 
 // The client ids, each after its length, of our scaler and of KEDA's, which benchmarks count beside it.
@@ -186,7 +193,11 @@ func (c *fakeConn) Read(p []byte) (int, error) {
 		f.mu.Lock()
 		f.requests[kind]++
 		f.mu.Unlock()
-		switch Fault(f.faults[c.fakeListener.node].Load()) {
+		fault := Fault(f.faults[c.fakeListener.node].Load())
+		if c.strandings < f.strandings.Load() {
+			fault = Silent
+		}
+		switch fault {
 		case Silent:
 			for err == nil {
 				_, err = c.Conn.Read(p)

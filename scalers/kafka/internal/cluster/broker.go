@@ -55,7 +55,7 @@ func ask[T any](ctx context.Context, b *Broker, f func(*brokerConn) (T, error)) 
 			return value, b.wrapError(err)
 		}
 		reused := l.readyAt.Before(began)
-		if value, err = run(ctx, b, l, f); err == nil || !reused || ctx.Err() != nil {
+		if value, err = run(ctx, b, l, reused, f); err == nil || !reused || ctx.Err() != nil {
 			return value, b.wrapError(err)
 		}
 	}
@@ -63,7 +63,7 @@ func ask[T any](ctx context.Context, b *Broker, f func(*brokerConn) (T, error)) 
 
 // run returns when ctx ends, and leaves f the rest of scalers.DefaultTimeout. A
 // reply that is only too late for this caller then does not cost the connection.
-func run[T any](ctx context.Context, b *Broker, l *brokerConn, f func(*brokerConn) (T, error)) (none T, _ error) {
+func run[T any](ctx context.Context, b *Broker, l *brokerConn, reused bool, f func(*brokerConn) (T, error)) (none T, _ error) {
 	type result struct {
 		value T
 		err   error
@@ -78,6 +78,11 @@ func run[T any](ctx context.Context, b *Broker, l *brokerConn, f func(*brokerCon
 			return err
 		})
 		b.noteThrottle(l)
+		// A firewall that has forgotten one socket has forgotten those to other brokers too, and each
+		// would cost a timeout of its own. A new socket's silence shows only that its broker is slow.
+		if silent := r.err != nil && work.Err() != nil; silent && reused {
+			b.cluster.closeIdle(began)
+		}
 		if r.err == nil {
 			b.conns.put(l)
 		} else {

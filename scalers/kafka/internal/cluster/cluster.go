@@ -113,6 +113,17 @@ func (c *Cluster) allRefuse() bool {
 	return true
 }
 
+// closeIdle closes every broker's connections that have been idle since a time, or longer.
+func (c *Cluster) closeIdle(since time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, b := range c.byAddress {
+		b.conns.mu.Lock()
+		b.conns.closeIdleLocked(since)
+		b.conns.mu.Unlock()
+	}
+}
+
 // BrokerAt returns the broker at an address, whether or not the metadata lists it.
 func (c *Cluster) BrokerAt(address string) *Broker {
 	c.mu.Lock()
