@@ -49,6 +49,8 @@ type queueState struct {
 	fromStats bool
 	// suspect says that the queue shows signs of a recent change of leader.
 	suspect bool
+	// anyUpset says that its own reply or the statistics show it upset.
+	anyUpset bool
 	// excess is how many more messages the statistics have than a listing.
 	excess scalers.Optional[float64]
 	// expiresByPolicy is known unless policy names one to look up.
@@ -73,7 +75,7 @@ func (v view) read(l *listing, name string) (queueState, error) {
 	}
 	r := queueState{
 		queue: q, ready: *q.Ready.value, unacked: *q.Unacked.value, at: l.at, delay: v.age(l), fromStats: l.isStats,
-		suspect: len(q.Online.value) < len(q.Members.value),
+		suspect: len(q.Online.value) < len(q.Members.value), anyUpset: q.upset() || inStats.upset(),
 	}
 	if l.isStats {
 		r.delay += statsDelay

@@ -157,30 +157,39 @@ func TestANewTriggerWaitsForALateListingOfAQuorumQueue(t *testing.T) {
 	f.change(func() { f.statistics["q"] = object{"messages_ready": 120} }) // an earlier leader's are added
 	probe := scalertest.NewProbe(t, scaler, f.trigger("q", regex))
 	probe.MustRead()
-	f.change(func() {
-		f.intercept = func(_ http.ResponseWriter, r *http.Request) bool {
-			if asksForCounts(r) {
-				time.Sleep(2 * hedgeDelay)
-			}
-			return false
-		}
-	})
+	f.delayListings()
 	assert.InDelta(t, 60, probe.MustRead().Value, 0)
+}
+
+// The replies are those of RabbitMQ as a leader that had been frozen for a while comes back.
+func TestStatisticsThatAgreedDuringAnUpsetAreNotTrustedAfterIt(t *testing.T) {
+	t.Parallel()
+	for what, during := range map[string]struct{ listing, statistics object }{
+		"a member offline": {listing: object{"online": []string{"a", "b"}}},
+		"two leaders":      {statistics: object{"node": "c"}},
+	} {
+		t.Run(what, func(t *testing.T) {
+			t.Parallel()
+			f := startFake(t)
+			f.set("q", 100, 0, ledBy("a"), during.listing)
+			f.change(func() { f.statistics["q"] = during.statistics })
+			probe := scalertest.NewProbe(t, scaler, f.trigger("q", regex))
+			require.InDelta(t, 100, probe.MustRead().Value, 0)
+
+			f.set("q", 100, 0, ledBy("a"))
+			f.change(func() { f.statistics["q"] = object{"messages_ready": 200} })
+			f.delayListings()
+			assert.InDelta(t, 100, probe.MustRead().Value, 0)
+		})
+	}
 }
 
 func TestALateListingIsUsedWhenNothingElseAnswers(t *testing.T) {
 	t.Parallel()
 	f := startFake(t)
 	f.set("q", 4, 0, ledBy("a"))
-	f.change(func() {
-		f.statistics["q"] = object{"messages_ready": nil}
-		f.intercept = func(_ http.ResponseWriter, r *http.Request) bool {
-			if asksForCounts(r) {
-				time.Sleep(2 * hedgeDelay)
-			}
-			return false
-		}
-	})
+	f.change(func() { f.statistics["q"] = object{"messages_ready": nil} })
+	f.delayListings()
 	assert.InDelta(t, 4, f.mustRead(t, "q", regex).Value, 0)
 }
 

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 )
 
 type (
@@ -159,6 +160,18 @@ func (f *fake) reply(r *http.Request, name string, byName bool) object {
 
 func rates(published, delivered float64) object {
 	return object{"message_stats": object{"publish_details": object{"rate": published}, "deliver_get_details": object{"rate": delivered}}}
+}
+
+// delayListings makes every request for counts late enough for a read to turn to the statistics.
+func (f *fake) delayListings() {
+	f.change(func() {
+		f.intercept = func(_ http.ResponseWriter, r *http.Request) bool {
+			if asksForCounts(r) {
+				time.Sleep(2 * hedgeDelay)
+			}
+			return false
+		}
+	})
 }
 
 // flood answers every request with 16 MiB of empty queues.

@@ -35,6 +35,9 @@ type past struct {
 	// home is where the queue was last seen, and moved when it was first seen there after being elsewhere.
 	home  string
 	moved time.Time
+	// upset is when it last moved or was seen upset. A silent member that comes back brings
+	// its old length into the statistics, however well they had agreed with the listing.
+	upset time.Time
 	// empty says that the last figure that was trusted was 0.
 	empty bool
 	// interrupted says that a read has failed since the last figure.
@@ -62,6 +65,9 @@ func (h *history) admit(r queueState) error {
 	if p.home != r.home() {
 		p.moved = p.seen
 	}
+	if p.home != r.home() || r.anyUpset {
+		p.upset = p.seen
+	}
 	if p.interrupted {
 		p.returned = p.seen
 	}
@@ -83,8 +89,8 @@ func (h *history) admit(r queueState) error {
 
 // settled reports whether a queue in the statistics is known to have had one leader since they were last swept.
 func (p *past) settled(q *queue) bool {
-	return q.Type != quorumType || p != nil && q.leader() == q.home() && p.home == q.home() &&
-		time.Since(p.moved) > statsSweep && time.Since(p.first) >= p.probation()
+	return q.Type != quorumType || p != nil && q.leader() == q.home() && p.home == q.home() && !q.upset() &&
+		time.Since(p.upset) > statsSweep && time.Since(p.first) >= p.probation()
 }
 
 // probation is how long after its first read the statistics are doubted, since the queue may have changed its leader just before.

@@ -110,6 +110,11 @@ func (q *queue) leader() string {
 // home is the node that leads the queue now. In the statistics, Leader may be an earlier one.
 func (q *queue) home() string { return cmp.Or(q.Node.value, q.leader()) }
 
+// upset reports whether a member is offline, or the reply names two leaders. The queue may be nil.
+func (q *queue) upset() bool {
+	return q != nil && (q.Online.value != nil && len(q.Online.value) < len(q.Members.value) || cmp.Or(q.leader(), q.home()) != q.home())
+}
+
 // plausible reports whether the texts that a listing would keep are as short as a broker's.
 func (q *queue) plausible() bool {
 	return len(q.Name)+len(q.Type)+len(q.State)+len(q.leader())+len(q.Node.value)+len(q.Policy.value)+len(q.Members.value)+len(q.Online.value) <= 4*longestName
