@@ -244,7 +244,7 @@ func (b *batch) withLeftOut(ctx context.Context, s *source, v view, names []stri
 	}
 	for name := range leftOut {
 		if q := v.stats.queue(name); len(leftOut) <= someQueues && (q == nil || q.Type != quorumType || v.late == nil) {
-			leftOut[name] = b.countApart(name)
+			leftOut[name] = b.countApart(name, v.counts.at)
 		}
 	}
 	return func(name string) (queueState, error) {

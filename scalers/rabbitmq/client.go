@@ -192,9 +192,13 @@ func (c *client) count(timeout time.Duration, name string, reuse time.Duration) 
 	}, func() (*listing, error) { return c.ask(timeout, name) })
 }
 
-// countApart is count for a queue that a listing has not given, which may be many at once.
-func (c *client) countApart(name string) *kit.Request[*listing] {
-	return c.scope(name).counts.Refresh(statsReuse, func() (*listing, error) { return c.ask(2*hedgeDelay, name) })
+// countApart is count for a queue that a listing has not given, which may be many at once. Its
+// node may have failed just before that listing, so an older answer serves only if it is a failure too.
+func (c *client) countApart(name string, leftOutAt time.Time) *kit.Request[*listing] {
+	return c.scope(name).counts.Renew(func(last *kit.Request[*listing]) bool {
+		q := last.Value.queue(name)
+		return last.Err == nil && last.Age() < statsReuse && (last.Began.After(leftOutAt) || q != nil && q.check() != nil)
+	}, func() (*listing, error) { return c.ask(2*hedgeDelay, name) })
 }
 
 func (c *client) ask(timeout time.Duration, name string) (*listing, error) {

@@ -87,6 +87,23 @@ func TestAPatternCountsWhatTheListingLeavesOut(t *testing.T) {
 	}
 }
 
+func TestALengthFromBeforeTheListingDoesNotStandInForALostQueue(t *testing.T) {
+	f := startFake(t)
+	f.set("q", 10, 0)
+	f.change(func() { f.leftOut["q"] = true })
+	probe := scalertest.NewProbe(t, scaler, f.trigger("q", regex))
+	require.InDelta(t, 10, probe.MustRead().Value, 0)
+
+	f.set("q", 0, 0, object{"state": "down"})
+	_, err := probe.Read()
+	require.ErrorContains(t, err, `is in the state "down"`)
+
+	f.taken()
+	_, err = probe.Read()
+	require.Error(t, err)
+	assert.False(t, slices.ContainsFunc(f.taken(), func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/q") }), "that it is down is not asked at each read")
+}
+
 func TestFiguresAreDoubtedAfterALeaderMoves(t *testing.T) {
 	f := startFake(t)
 	f.set("q", 100, 0, ledBy("a"))
