@@ -35,7 +35,7 @@ type past struct {
 	// home is where the queue was last seen, and moved when it was first seen there after being elsewhere.
 	home  string
 	moved time.Time
-	// upset is when it last moved or was seen upset. A silent member that comes back brings
+	// upset is when it was last seen upset. A silent member that comes back brings
 	// its old length into the statistics, however well they had agreed with the listing.
 	upset time.Time
 	// empty says that the last figure that was trusted was 0.
@@ -65,7 +65,7 @@ func (h *history) admit(r queueState) error {
 	if p.home != r.home() {
 		p.moved = p.seen
 	}
-	if p.home != r.home() || r.anyUpset {
+	if r.anyUpset {
 		p.upset = p.seen
 	}
 	if p.interrupted {
@@ -90,7 +90,7 @@ func (h *history) admit(r queueState) error {
 // settled reports whether a queue in the statistics is known to have had one leader since they were last swept.
 func (p *past) settled(q *queue) bool {
 	return q.Type != quorumType || p != nil && q.leader() == q.home() && p.home == q.home() && !q.upset() &&
-		time.Since(p.upset) > statsSweep && time.Since(p.first) >= p.probation()
+		min(time.Since(p.moved), time.Since(p.upset)) > statsSweep && time.Since(p.first) >= p.probation()
 }
 
 // probation is how long after its first read the statistics are doubted, since the queue may have changed its leader just before.

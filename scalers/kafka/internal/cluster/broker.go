@@ -78,14 +78,14 @@ func run[T any](ctx context.Context, b *Broker, l *brokerConn, reused bool, f fu
 			return err
 		})
 		b.noteThrottle(l)
-		// A firewall that has forgotten one socket has forgotten those to other brokers too, and each
-		// would cost a timeout of its own. A new socket's silence shows only that its broker is slow.
-		if silent := r.err != nil && work.Err() != nil; silent && reused {
-			b.cluster.closeIdle(began)
-		}
 		if r.err == nil {
 			b.conns.put(l)
 		} else {
+			// A firewall that has forgotten one socket has forgotten those to other brokers too, and each
+			// would cost a timeout of its own. A new socket's silence shows only that its broker is slow.
+			if silent := work.Err() != nil; silent && reused {
+				b.cluster.closeIdle(began)
+			}
 			b.conns.lose(began)
 		}
 		done <- r

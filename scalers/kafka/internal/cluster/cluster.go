@@ -118,9 +118,7 @@ func (c *Cluster) closeIdle(since time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, b := range c.byAddress {
-		b.conns.mu.Lock()
-		b.conns.closeIdleLocked(since)
-		b.conns.mu.Unlock()
+		b.conns.closeIdle(since)
 	}
 }
 

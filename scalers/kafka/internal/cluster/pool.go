@@ -174,7 +174,13 @@ func (p *pool) tidyLocked() {
 	}
 }
 
-// closeIdleLocked closes the connections that have been idle since a time, or longer.
+// closeIdle closes the connections that have been idle since a time, or longer.
+func (p *pool) closeIdle(since time.Time) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closeIdleLocked(since)
+}
+
 func (p *pool) closeIdleLocked(since time.Time) {
 	for len(p.idle) > 0 && !p.idle[0].idleSince.After(since) {
 		go p.idle[0].close() // TLS writes as it closes, and the mutex must not wait for that
