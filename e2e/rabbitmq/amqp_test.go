@@ -1,6 +1,7 @@
 package rabbitmq
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -214,6 +215,35 @@ func streams(t *testing.T, b *Broker) {
 	} else {
 		awaitError(t, scalertest.NewProbe(t, scaler, alone), "is a stream")
 	}
+}
+
+// firstReadWithoutLeader starts a trigger while the broker makes up an answer of no messages.
+func firstReadWithoutLeader(t *testing.T, b *Broker) {
+	v := b.NewVhost(t)
+	v.Declare(t, "q", Quorum)
+	v.Publish(t, "q", 60)
+	shows := func(want int) func() bool {
+		return func() bool {
+			q, err := v.Channel.QueueDeclarePassive("q", false, false, false, false, nil)
+			return err == nil && q.Messages == want
+		}
+	}
+	// A busy machine may stretch the outage past what a read waits for, or hide it from the test.
+	harness.Eventually(t, "a first read that outwaits the outage", func() error {
+		require.Eventually(t, shows(60), harness.Patience, 10*time.Millisecond)
+		b.Eval(t, fmt.Sprintf(`{ok, Q} = rabbit_amqqueue:lookup(rabbit_misc:r(<<"%s">>, queue, <<"q">>)), Server = amqqueue:get_pid(Q),
+			timer:apply_after(1000, ra, stop_server, [quorum_queues, Server]), timer:apply_after(1400, ra, restart_server, [quorum_queues, Server]).`, v.Name))
+		for began := time.Now(); !shows(0)(); time.Sleep(10 * time.Millisecond) {
+			if time.Since(began) > 3*time.Second {
+				return errors.New("the queue never read as empty")
+			}
+		}
+		answer, err := scalertest.NewProbe(t, scaler, keys{"host": v.AMQP, "queueName": "q", "managementHost": "none"}).Read()
+		if err == nil && answer.Value != 60 {
+			err = fmt.Errorf("the first read gave %v", answer.Value)
+		}
+		return err
+	})
 }
 
 // distance reads empty queues through a proxy that is near, with the broker far beyond it.

@@ -74,6 +74,7 @@ func TestScaler(t *testing.T) {
 		"distance":               distance,
 		"a large virtual host":   largeVhost,
 		"a stuck neighbour":      stuckNeighbour,
+		"first read, no leader":  firstReadWithoutLeader,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
@@ -19,10 +18,8 @@ const (
 	// logs each login that it refuses, so searchRefused is longer.
 	searchEvery   = 30 * time.Second
 	searchRefused = 5 * time.Minute
-	// managementGrace is how long a read fails, rather than leave out what the management API last showed.
-	managementGrace = 2 * time.Minute
-	// A quorum queue mostly finds a new leader within election, and on a busy broker within slowElection.
-	election, slowElection = 5 * time.Second, 10 * time.Second
+	// A quorum queue mostly finds a new leader within quickElection. A busy broker takes election, and at worst slowElection.
+	quickElection, election, slowElection = time.Second, 5 * time.Second, 10 * time.Second
 )
 
 var errManagementOff = errors.New("managementHost turns it off")
@@ -150,7 +147,7 @@ func (c *amqpClient) readyOnly(ctx context.Context, s *source, q declared, cause
 	if s.shown.contradicts(q, expected) {
 		return scalers.Sample{}, fmt.Errorf("queue %q may hold unacknowledged messages, and the management API does not tell: %s", s.name, why)
 	}
-	r := queueState{queue: &queue{Name: s.name}, ready: q.ready, consumers: &q.consumers}
+	r, answered := queueState{queue: &queue{Name: s.name}}, time.Now()
 	notes := []string{fmt.Sprintf("Unacknowledged messages are not counted, as AMQP does not tell them and the management API is not read: %s. "+
 		"managementHost takes its URL, and the login needs the management tag.", why)}
 	if described := c.describe(ctx, s); described != nil {
@@ -162,9 +159,18 @@ func (c *amqpClient) readyOnly(ctx context.Context, s *source, q declared, cause
 		return scalers.Sample{}, fmt.Errorf("queue %q %w", s.name, err)
 	}
 	doubt := map[string]time.Duration{quorumType: slowElection, "": election}[r.Type]
+	// With nothing to compare, an error would meet every idle trigger, so the read outwaits an election.
+	if doubt > 0 && q.blank() && !s.shown.canJudgeBlank() {
+		kit.Sleep(ctx, min(quickElection, s.timeout/2)-time.Since(answered))
+		var err error
+		if q, err = c.link.inspect(s.name).Wait(ctx); err != nil {
+			return scalers.Sample{}, err
+		}
+	}
 	if s.shown.emptiedWithin(doubt, q) {
 		return scalers.Sample{}, fmt.Errorf("queue %q has lost all its messages and has no consumer, as a quorum queue reads while it elects a leader", s.name)
 	}
+	r.ready, r.consumers = q.ready, &q.consumers
 	sample := count(s, []queueState{r})
 	sample.InFlight, sample.Notes = scalers.Optional[float64]{}, append(sample.Notes, notes...)
 	return sample, nil
@@ -186,55 +192,4 @@ func (c *amqpClient) describe(ctx context.Context, s *source) *queue {
 		return q
 	}
 	return asked.Previous
-}
-
-// shown is what a source that is read over AMQP last showed.
-type shown struct {
-	mu sync.Mutex
-	// least is the fewest messages that would agree with the management API's last figures, from at.
-	least float64
-	at    time.Time
-	// idle says that the queue then had no message and no consumer.
-	idle bool
-	// readyAt is when AMQP alone last showed ready messages, and blankAt when it first showed none after that.
-	readyAt, blankAt time.Time
-}
-
-func (s *shown) record(r queueState) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.least, s.at = max(r.unacked, min(r.ready, 1)), time.Now()
-	s.idle = s.least == 0 && *r.consumers == 0
-}
-
-func (s *shown) wasIdle() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.idle
-}
-
-// contradicts reports whether the ready messages alone would be less than the work last
-// seen in flight. After managementGrace they are accepted, as the API may be gone for good.
-func (s *shown) contradicts(q declared, expected bool) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.at.IsZero() && expected {
-		s.least, s.at = 1, time.Now()
-	}
-	return q.ready < s.least && time.Since(s.at) < managementGrace
-}
-
-// emptiedWithin takes in an answer, and reports whether ready messages gave way to blank answers within the last period.
-func (s *shown) emptiedWithin(period time.Duration, q declared) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch now := time.Now(); {
-	case q.ready > 0:
-		s.readyAt, s.blankAt = now, time.Time{}
-	case !q.blank():
-		s.readyAt, s.blankAt = time.Time{}, time.Time{}
-	case s.blankAt.IsZero() && now.Sub(s.readyAt) < statsKept:
-		s.blankAt = now
-	}
-	return time.Since(s.blankAt) < period
 }
