@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -16,6 +17,9 @@ const KafkaVersion = "4.4.0"
 
 // OldestKafkaVersion is the release that it runs under [Oldest], with ZooKeeper.
 const OldestKafkaVersion = "2.8.2"
+
+// zooKeeperSession outlasts a killed broker's session: 18 s, which ZooKeeper checks every 3 s.
+const zooKeeperSession = 22 * time.Second
 
 // Listener names one of the ways in to a Kafka node.
 type Listener string
@@ -179,6 +183,10 @@ func (n *KafkaNode) AwaitReady(t testing.TB) {
 // Restart starts the node again on its ports and data, and waits until it is ready.
 func (n *KafkaNode) Restart(t testing.TB) {
 	t.Helper()
+	if Oldest() {
+		n.Kill()
+		time.Sleep(zooKeeperSession) // a broker exits if its id is still registered
+	}
 	n.Process.Restart(t)
 	n.AwaitReady(t)
 }
