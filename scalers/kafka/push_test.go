@@ -12,6 +12,7 @@ import (
 
 	"github.com/backlog-scaler/backlog-scaler/scalers"
 	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/kafkatest"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 // watch subscribes to the triggers, and sends each one's number when it is woken.
@@ -109,6 +110,24 @@ func TestPushCoversGroupsAtDifferentOffsetsOfOnePartition(t *testing.T) {
 	assert.Equal(t, 0, nextWake(t, woken))
 	f.Produce(1)
 	assert.Equal(t, 1, nextWake(t, woken))
+}
+
+// A full wait would leave push unconfirmed for longer than a sample lasts, and end every source's rest.
+func TestTheFetchAfterAWakeWaitsOnlyForTheRestOfItsTime(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, kafkatest.StartFake(t), 1, 9)
+	f.mustRead()
+	woken, waits := make(chan int, 1), make(chan time.Duration, 100)
+	f.watch(woken, 0)
+	time.Sleep(2 * time.Second)
+	f.Brokers.ControlKey(int16(kmsg.Fetch), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		waits <- time.Duration(request.(*kmsg.FetchRequest).MaxWaitMillis) * time.Millisecond
+		return nil, nil, false
+	})
+	f.produce(0)
+	nextWake(t, woken)
+	// The fake shows the Fetch that was waiting once more, as it answers it.
+	assert.Less(t, min(<-waits, <-waits), kit.ConfirmEvery-time.Second)
 }
 
 func TestPushSurvivesFaults(t *testing.T) {

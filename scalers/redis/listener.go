@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// blockTime is how long one XREAD waits. Its end shows that the link is alive.
+	// blockTime is the longest that one XREAD waits. Its end shows that the link is alive.
 	blockTime = 3 * time.Second
 	// A stream joins a read under way by cutting its connection, as CLIENT UNBLOCK
 	// is an admin's command. After cutBurst cuts there is one a second.
@@ -120,8 +120,8 @@ func (l *listener) listen(ctx context.Context) error {
 	var memory scalers.Reply
 	defer memory.Release()
 	l.conn.memory = &memory
-	began := time.Now()
-	streams, err := l.block(ctx, slices.Concat([]any{"XREAD", "COUNT", 1, "BLOCK", blockTime.Milliseconds(), "STREAMS"}, keys, ids))
+	began, wait := time.Now(), kit.ConfirmingWait(l.heard, blockTime) // only this goroutine changes heard
+	streams, err := l.block(ctx, slices.Concat([]any{"XREAD", "COUNT", 1, "BLOCK", wait.Milliseconds(), "STREAMS"}, keys, ids))
 	for _, news := range streams {
 		key, _ := item[string](news, 0)
 		entries, _ := item[[]any](news, 1)
@@ -138,7 +138,7 @@ func (l *listener) listen(ctx context.Context) error {
 	}
 	if err == nil && l.conn != nil { // else it was cut
 		if streams == nil {
-			began = began.Add(min(time.Since(began), blockTime))
+			began = began.Add(min(time.Since(began), wait))
 		}
 		l.all.mu.Lock()
 		defer l.all.mu.Unlock()

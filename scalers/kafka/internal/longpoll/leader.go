@@ -9,11 +9,11 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/backlog-scaler/backlog-scaler/scalers/kafka/internal/cluster"
+	"github.com/backlog-scaler/backlog-scaler/scalers/kit"
 )
 
 const (
-	// steadyWait is within a sample's age, so that each Fetch that ends renews the samples of resting sources.
-	steadyWait = 4200 * time.Millisecond
+	steadyWait = kit.ConfirmEvery
 	freshWait  = 500 * time.Millisecond
 	// restless is how long after a wake a source stays out of the steady polls.
 	// A trickle that never activates it then cannot keep restarting a large Fetch.

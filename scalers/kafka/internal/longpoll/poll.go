@@ -208,7 +208,7 @@ func (l *longPoll) nextRequest(cancel context.CancelCauseFunc) *cluster.Poll {
 	// A large session is opened without waiting. Its long first reply then delays
 	// no wake, and we have the id that lets the broker drop it after an interruption.
 	if l.epoch != 0 || l.size <= crowd || l.declined {
-		request.Wait, l.cancel = l.wait, cancel
+		request.Wait, l.cancel = kit.ConfirmingWait(l.heard, l.wait), cancel
 	}
 	return request
 }
