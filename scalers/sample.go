@@ -34,6 +34,9 @@ type Sample struct {
 	OldestAge Optional[time.Duration]
 	// Delay is how old the broker's figures already were when it answered.
 	Delay time.Duration
+	// HeadStart is how long before this read its request began, if it shared an earlier
+	// read's. The sample expires that much sooner.
+	HeadStart time.Duration
 	// Outlook says whether the backlog can grow with no wake from a Pusher.
 	Outlook Outlook
 	// IdlePoll replaces a shorter Trigger.IdlePoll, where reads have turned out to cost the broker much.

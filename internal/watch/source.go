@@ -47,7 +47,7 @@ func (src *sharedSource) answer(now time.Time, age time.Duration) *Reading {
 	switch r := src.last; {
 	case r == nil:
 		return nil
-	case r.Err == nil && (now.Sub(src.confirmedAt()) > src.maxAge || age > 0 && now.Sub(r.Done) > age):
+	case r.Err == nil && (now.Sub(src.confirmedAt())+r.Sample.HeadStart > src.maxAge || age > 0 && now.Sub(r.Done) > age):
 		return nil
 	case r.Err != nil && src.onDemand && !now.Before(src.retryAt):
 		return nil

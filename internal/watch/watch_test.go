@@ -192,6 +192,18 @@ func TestAStaleSampleIsNoAnswer(t *testing.T) {
 	})
 }
 
+func TestASampleWithAHeadStartExpiresSooner(t *testing.T) {
+	each(t, polled, func(t *testing.T, f fixture) {
+		f.SetSample("q", scalers.Sample{HeadStart: 3 * time.Second})
+		s := f.subscribe("q", "onDemand", "true")
+		s.Fresh(t.Context())
+		sleep(scalers.DefaultMaxAge - 3*time.Second - time.Millisecond)
+		assert.NotNil(t, s.Latest())
+		sleep(2 * time.Millisecond)
+		assert.Nil(t, s.Latest())
+	})
+}
+
 func TestOutageAndRecovery(t *testing.T) {
 	for _, fault := range []error{errors.New("down"), fmt.Errorf("down: %w", scalers.ErrDisconnected)} {
 		each(t, polled, func(t *testing.T, f fixture) {

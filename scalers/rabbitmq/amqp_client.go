@@ -111,33 +111,40 @@ func (c *amqpClient) ReadBatch(ctx context.Context, sources []scalers.Source, de
 		b = api.start(sources, p)
 	}
 	readEach(sources, deliver, func(s *source) (scalers.Sample, error) {
-		answer := c.link.inspect(s.name)
-		q, err := answer.Wait(ctx)
-		if err != nil {
-			s.description.Forget() // the queue may come back as another kind
-			return scalers.Sample{}, err
-		}
-		if noAPI != nil {
-			return c.readyOnly(ctx, s, q, noAPI, false)
-		}
-		hurry, cancel := context.WithDeadline(ctx, answer.Began.Add(2*hedgeDelay))
-		defer cancel()
-		r, err := b.one(hurry, s)
-		if _, throttled := errors.AsType[*scalers.ThrottledError](err); throttled || errors.Is(err, scalers.ErrLogin) {
-			api.end()
-		}
-		if _, unfit := errors.AsType[unfitError](err); unfit && (q.blank() || errors.Is(err, errStream)) {
-			return scalers.Sample{}, err
-		} else if err != nil {
-			// A queue that was just declared is not in a listing that is reused.
-			return c.readyOnly(ctx, s, q, err, !errors.Is(err, errNotFound))
-		}
-		// The older figure may count as ready what a worker has taken since, or the other way round.
-		r.ready, r.unacked = q.ready, max(r.ready+r.unacked-q.ready, 0)
-		r.consumers = &q.consumers
-		s.shown.record(r)
-		return count(s, []queueState{r}), nil
+		began, answer := time.Now(), c.link.inspect(s.name)
+		sample, err := c.complete(ctx, s, answer, b, noAPI)
+		sample.HeadStart = max(sample.HeadStart, began.Sub(answer.Began))
+		return sample, err
 	})
+}
+
+// complete adds the batch's figures to an answer over AMQP, unless noAPI says why there is no batch.
+func (c *amqpClient) complete(ctx context.Context, s *source, answer *kit.Request[declared], b *batch, noAPI error) (scalers.Sample, error) {
+	q, err := answer.Wait(ctx)
+	if err != nil {
+		s.description.Forget() // the queue may come back as another kind
+		return scalers.Sample{}, err
+	}
+	if noAPI != nil {
+		return c.readyOnly(ctx, s, q, noAPI, false)
+	}
+	hurry, cancel := context.WithDeadline(ctx, answer.Began.Add(2*hedgeDelay))
+	defer cancel()
+	r, err := b.one(hurry, s)
+	if _, throttled := errors.AsType[*scalers.ThrottledError](err); throttled || errors.Is(err, scalers.ErrLogin) {
+		b.end()
+	}
+	if _, unfit := errors.AsType[unfitError](err); unfit && (q.blank() || errors.Is(err, errStream)) {
+		return scalers.Sample{}, err
+	} else if err != nil {
+		// A queue that was just declared is not in a listing that is reused.
+		return c.readyOnly(ctx, s, q, err, !errors.Is(err, errNotFound))
+	}
+	// The older figure may count as ready what a worker has taken since, or the other way round.
+	r.ready, r.unacked = q.ready, max(r.ready+r.unacked-q.ready, 0)
+	r.consumers = &q.consumers
+	s.shown.record(r)
+	return count(s, []queueState{r}), nil
 }
 
 // readyOnly gives a sample without the management API's figures, which cause says are

@@ -47,6 +47,8 @@ type queueState struct {
 	at        time.Time
 	delay     time.Duration
 	fromStats bool
+	// headStart is as in scalers.Sample.
+	headStart time.Duration
 	// suspect says that the queue shows signs of a recent change of leader.
 	suspect bool
 	// anyUpset says that its own reply or the statistics show it upset.
@@ -147,6 +149,7 @@ func count(s *source, readings []queueState) scalers.Sample {
 	allSingle := true
 	for _, r := range readings {
 		sample.Delay, allSingle = max(sample.Delay, r.delay), allSingle && r.Arguments.value.SingleActive
+		sample.HeadStart = max(sample.HeadStart, r.headStart)
 		if when := r.deletedWhen(); when != "" && sample.KeepAwake == "" {
 			sample.KeepAwake = fmt.Sprintf("RabbitMQ deletes the queue %q %s, and then drops what is sent to it", r.Name, when)
 		}

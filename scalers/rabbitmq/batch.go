@@ -25,6 +25,8 @@ type batch struct {
 	*client
 	began   time.Time
 	timeout time.Duration
+	// reuse is how old the batch chooses to let its lengths be.
+	reuse time.Duration
 	// listed says that started has one entry, for the whole virtual host.
 	listed  bool
 	started map[string]requests
@@ -82,6 +84,11 @@ func (b *batch) read(ctx context.Context, s *source) (view, []queueState, error)
 	readings, err := find(ctx, s, v)
 	if err != nil {
 		return v, nil, err
+	}
+	for i, r := range readings {
+		if !r.fromStats {
+			readings[i].headStart = b.began.Sub(r.at) - b.reuse
+		}
 	}
 	b.addPolicies(ctx, readings)
 	return v, readings, nil

@@ -119,7 +119,7 @@ func readEach(sources []scalers.Source, deliver func(int, scalers.Sample, error)
 
 // start sends the first requests for a batch: those for the virtual host, or for each queue.
 func (c *client) start(sources []scalers.Source, p pace) *batch {
-	b := &batch{client: c, began: time.Now(), started: map[string]requests{}}
+	b := &batch{client: c, began: time.Now(), reuse: max(p.counts, c.listingReuse()), started: map[string]requests{}}
 	names, listAll := map[string]bool{}, false
 	for _, from := range sources {
 		s := from.(*source)
@@ -129,7 +129,7 @@ func (c *client) start(sources []scalers.Source, p pace) *batch {
 	maps.DeleteFunc(c.scopes, func(_ string, s *scope) bool { return time.Since(s.used) > settingsReuse })
 	c.mu.Unlock()
 
-	b.listing = sync.OnceValue(func() *kit.Request[*listing] { return c.list(b.timeout, max(p.counts, c.listingReuse())) })
+	b.listing = sync.OnceValue(func() *kit.Request[*listing] { return c.list(b.timeout, b.reuse) })
 	if listAll || len(names) > min(max(fewQueues, int(c.size.Load())/perRequest), someQueues) {
 		b.listed = true
 		b.started[wholeVhost] = requests{b.listing(), c.vhostStatistics(b.timeout, p.stats)}

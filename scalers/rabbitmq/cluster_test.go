@@ -1,6 +1,7 @@
 package rabbitmq
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"slices"
@@ -228,4 +229,22 @@ func TestALostRequestIsRepeatedBeforeOldStatisticsStandIn(t *testing.T) {
 	answer, err := scalertest.NewProbe(t, scaler, f.trigger("jobs")).Read()
 	require.NoError(t, err)
 	assert.EqualValues(t, 5, answer.Value)
+}
+
+func TestAReadThatJoinsAnEarlierListingSaysHowOldItIs(t *testing.T) {
+	t.Parallel()
+	f := startFake(t)
+	f.set("q", 4, 0, ledBy("a"))
+	f.change(func() { f.statistics["q"] = object{"messages_ready": nil} })
+	f.delayListings()
+	probe := scalertest.NewProbe(t, scaler, f.trigger("q", regex))
+	client, err := probe.Client(t.Context())
+	require.NoError(t, err)
+	const head = 500 * time.Millisecond
+	early, cancel := context.WithTimeout(t.Context(), head)
+	defer cancel()
+	_, err = client.Read(early, probe.Parsed.Source)
+	require.Error(t, err, "it leaves its listing under way")
+	assert.Greater(t, probe.MustRead().Sample.HeadStart, head/2)
+	assert.Zero(t, probe.MustRead().Sample.HeadStart, "with a listing of its own")
 }
