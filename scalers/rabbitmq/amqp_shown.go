@@ -46,11 +46,14 @@ func (s *shown) contradicts(q declared, expected bool) bool {
 	return q.ready < s.least && time.Since(s.at) < managementGrace
 }
 
+// justHadReady reports whether the last answer had ready messages, and is recent enough to compare with. It needs mu.
+func (s *shown) justHadReady() bool { return !s.noneReady && time.Since(s.readyAt) < statsKept }
+
 // canJudgeBlank reports whether a blank answer would either change nothing, or be doubted by emptiedWithin.
 func (s *shown) canJudgeBlank() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.noneReady || time.Since(s.readyAt) < statsKept
+	return s.noneReady || s.justHadReady()
 }
 
 // emptiedWithin takes in an answer, and reports whether ready messages gave way to blank answers within the last period.
@@ -62,7 +65,7 @@ func (s *shown) emptiedWithin(period time.Duration, q declared) bool {
 		s.readyAt, s.blankAt = now, time.Time{}
 	case !q.blank():
 		s.blankAt = time.Time{}
-	case !s.noneReady && now.Sub(s.readyAt) < statsKept:
+	case s.justHadReady():
 		s.blankAt = now
 	}
 	s.noneReady = q.ready == 0

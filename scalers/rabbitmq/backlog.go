@@ -24,6 +24,8 @@ var errNoRates = errors.New("the broker has no statistics for it yet")
 type view struct {
 	// now is when the read began.
 	now time.Time
+	// reuse is how old the read chose to let its lengths be.
+	reuse time.Duration
 	// counts has the queues' lengths. It is empty while late is the listing that has not come.
 	counts *listing
 	late   *kit.Request[*listing]
@@ -33,6 +35,9 @@ type view struct {
 }
 
 func (v view) age(l *listing) time.Duration { return max(v.now.Sub(l.at), 0) }
+
+// overtaken reports whether the late listing has come after all, so that the read starts again from it.
+func (v view) overtaken() bool { return v.late != nil && v.late.Finished() && v.late.Err == nil }
 
 // provesMissing reports whether a queue that counts lacks does not exist.
 func (v view) provesMissing(name string) bool {
@@ -81,8 +86,11 @@ func (v view) read(l *listing, name string) (queueState, error) {
 	}
 	if l.isStats {
 		r.delay += statsDelay
-	} else if q.Type == quorumType {
-		r.delay += statsInterval
+	} else {
+		r.headStart = v.age(l) - v.reuse
+		if q.Type == quorumType {
+			r.delay += statsInterval
+		}
 	}
 	if !l.isStats && inStats.counted() {
 		r.excess = scalers.Known(inStats.total() - q.total())

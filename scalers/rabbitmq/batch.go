@@ -85,11 +85,6 @@ func (b *batch) read(ctx context.Context, s *source) (view, []queueState, error)
 	if err != nil {
 		return v, nil, err
 	}
-	for i, r := range readings {
-		if !r.fromStats {
-			readings[i].headStart = b.began.Sub(r.at) - b.reuse
-		}
-	}
 	b.addPolicies(ctx, readings)
 	return v, readings, nil
 }
@@ -97,7 +92,7 @@ func (b *batch) read(ctx context.Context, s *source) (view, []queueState, error)
 // view waits for the lengths, and takes the statistics if they come in time.
 func (b *batch) view(ctx context.Context, s *source) (v view, err error) {
 	r := b.requestsFor(s)
-	v.now = b.began
+	v.now, v.reuse = b.began, b.reuse
 	needsListing := b.listed
 	if !b.listed {
 		if v.counts, err = b.byName(ctx, s, s.name, r.counts); err != nil {
@@ -140,14 +135,19 @@ func (b *batch) spareListing(ctx context.Context, s *source) *listing {
 	return stats
 }
 
-// byName waits for a request for one queue. If a busy queue does not answer it, the
+// byName waits for a request for one queue. If a busy queue stays silent, the
 // statistics may show that there is work, but are too old to show that there is none.
 func (b *batch) byName(ctx context.Context, s *source, name string, asked *kit.Request[*listing]) (*listing, error) {
 	if _, err := asked.WaitUpTo(ctx, hedgeDelay); errors.Is(err, context.DeadlineExceeded) && b.showsWork(s, name) {
 		// A queue whose node is down or silent has no length in statistics that are asked for now.
 		stats, err := b.statistics(b.timeout, name, min(asked.Age()-hedgeDelay/2, statsReuse)).WaitUpTo(ctx, hedgeDelay)
 		if q := stats.queue(name); err == nil && s.backlog(q) > 0 && q.Type != quorumType && (!asked.Finished() || asked.Err != nil) {
-			return cmp.Or(b.askAgain(ctx, name), stats), nil
+			if again := b.askAgain(ctx, name); again != nil {
+				return again, nil
+			}
+			if b.scope(name).silence.lasts(ctx, asked) {
+				return stats, nil
+			}
 		}
 	}
 	return asked.Wait(ctx)
@@ -220,7 +220,7 @@ func (b *batch) readings(ctx context.Context, s *source, v view) ([]queueState, 
 		case s.pattern != nil && (errors.Is(err, errStream) || errors.Is(err, errNotFound)):
 			s.history.forget(name)
 			continue
-		case errors.Is(ctx.Err(), context.Canceled) && err != nil:
+		case err != nil && (errors.Is(ctx.Err(), context.Canceled) || v.overtaken()):
 		case err != nil:
 			s.history.interrupt(name)
 		default:
@@ -287,6 +287,9 @@ func (b *batch) readApart(ctx context.Context, s *source, v view, name string, a
 // fromStatistics reads a queue from statistics that are newer than the listing which left it
 // out, and so know of a node that has failed.
 func (b *batch) fromStatistics(ctx context.Context, v view, name string) (queueState, error) {
+	if v.late != nil && !b.scope(wholeVhost).silence.lasts(ctx, v.late) {
+		return queueState{}, errLeftOut
+	}
 	scope := name
 	if b.listed {
 		scope = wholeVhost

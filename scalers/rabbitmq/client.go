@@ -79,6 +79,7 @@ type scope struct {
 	used          time.Time
 	counts, stats kit.Shared[*listing]
 	standing      atomic.Int32
+	silence       silence
 }
 
 func newClient(parent context.Context, api *management) *client {
@@ -160,9 +161,11 @@ func (c *client) listingReuse() time.Duration {
 
 // list asks for every queue's length.
 func (c *client) list(timeout, reuse time.Duration) *kit.Request[*listing] {
-	return c.scope(wholeVhost).counts.Refresh(reuse, func() (*listing, error) {
-		l, err := c.api.counts(c.life, timeout, wholeVhost)
+	all := c.scope(wholeVhost)
+	return all.counts.Refresh(reuse, func() (*listing, error) {
+		l, err := all.silence.watch(func() (*listing, error) { return c.api.counts(c.life, timeout, wholeVhost) })
 		if err == nil {
+			c.endSilences(l)
 			c.stirrings.noteCounts(l)
 			c.size.Store(int64(len(l.queues)))
 			c.listingTook.Store(int64(time.Since(l.at)))
@@ -174,6 +177,17 @@ func (c *client) list(timeout, reuse time.Duration) *kit.Request[*listing] {
 		}
 		return l, err
 	})
+}
+
+// endSilences takes a listing as an answer from each queue in it.
+func (c *client) endSilences(l *listing) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for name, s := range c.scopes {
+		if l.queue(name) != nil {
+			s.silence.end()
+		}
+	}
 }
 
 func (c *client) isLarge() bool { return c.size.Load() > largeVhost }
@@ -203,10 +217,12 @@ func (c *client) countApart(name string, leftOutAt time.Time) *kit.Request[*list
 
 func (c *client) ask(timeout time.Duration, name string) (*listing, error) {
 	own := c.scope(name)
-	turns := c.turns[own.standing.Load()]
-	turns <- struct{}{}
-	defer func() { <-turns }()
-	l, err := c.api.counts(c.life, timeout, name)
+	l, err := own.silence.watch(func() (*listing, error) {
+		turns := c.turns[own.standing.Load()]
+		turns <- struct{}{}
+		defer func() { <-turns }()
+		return c.api.counts(c.life, timeout, name)
+	})
 	if own.standing.Store(answered); errors.Is(err, context.DeadlineExceeded) {
 		own.standing.Store(timedOut)
 	}
@@ -216,7 +232,8 @@ func (c *client) ask(timeout time.Duration, name string) (*listing, error) {
 // askAgain returns a queue's length, or nil if that does not come at once. Unless the queue has timed
 // out before, it may be silent only because its request took a dead socket, so this takes a new one.
 func (c *client) askAgain(ctx context.Context, name string) *listing {
-	if c.scope(name).standing.Load() == timedOut {
+	own := c.scope(name)
+	if own.standing.Load() == timedOut {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, hedgeDelay/4)
@@ -228,7 +245,10 @@ func (c *client) askAgain(ctx context.Context, name string) *listing {
 		return nil
 	}
 	c.api.http.CloseIdleConnections()
-	l, _ := c.api.counts(ctx, hedgeDelay, name) // after any failure the statistics serve
+	l, err := c.api.counts(ctx, hedgeDelay, name)
+	if err == nil {
+		own.silence.end()
+	}
 	return l
 }
 

@@ -17,6 +17,9 @@ import (
 	"github.com/backlog-scaler/backlog-scaler/scalers/scalertest"
 )
 
+// pastSilence is a delay that turns a read to the statistics.
+const pastSilence = longSilence + 2*hedgeDelay
+
 func ledBy(node string) object {
 	return object{"type": "quorum", "leader": node, "node": node, "members": []string{"a", "b", "c"}, "online": []string{"a", "b", "c"}}
 }
@@ -175,7 +178,7 @@ func TestANewTriggerWaitsForALateListingOfAQuorumQueue(t *testing.T) {
 	f.change(func() { f.statistics["q"] = object{"messages_ready": 120} }) // an earlier leader's are added
 	probe := scalertest.NewProbe(t, scaler, f.trigger("q", regex))
 	probe.MustRead()
-	f.delayListings()
+	f.delayCounts(pastSilence)
 	assert.InDelta(t, 60, probe.MustRead().Value, 0)
 }
 
@@ -196,7 +199,7 @@ func TestStatisticsThatAgreedDuringAnUpsetAreNotTrustedAfterIt(t *testing.T) {
 
 			f.set("q", 100, 0, ledBy("a"))
 			f.change(func() { f.statistics["q"] = object{"messages_ready": 200} })
-			f.delayListings()
+			f.delayCounts(pastSilence)
 			assert.InDelta(t, 100, probe.MustRead().Value, 0)
 		})
 	}
@@ -207,8 +210,42 @@ func TestALateListingIsUsedWhenNothingElseAnswers(t *testing.T) {
 	f := startFake(t)
 	f.set("q", 4, 0, ledBy("a"))
 	f.change(func() { f.statistics["q"] = object{"messages_ready": nil} })
-	f.delayListings()
+	f.delayCounts(pastSilence)
 	assert.InDelta(t, 4, f.mustRead(t, "q", regex).Value, 0)
+}
+
+func TestASlowReplyIsAwaitedThoughTheStatisticsComeAtOnce(t *testing.T) {
+	t.Parallel()
+	for what, c := range map[string]struct {
+		keys   keys
+		queues int
+		kind   object
+	}{
+		"by name":         {queues: 1},
+		"a pattern":       {keys: regex, queues: 1},
+		"a large pattern": {keys: regex, queues: someQueues + 1},
+		"a quorum queue":  {keys: regex, queues: 1, kind: ledBy("a")},
+	} {
+		t.Run(what, func(t *testing.T) {
+			t.Parallel()
+			f := startFake(t)
+			fill := func(ready int) {
+				for i := range c.queues {
+					name := fmt.Sprint("q", strings.Repeat("+", i))
+					f.set(name, ready, 0, c.kind)
+					f.change(func() { f.statistics[name] = object{"messages_ready": 5} })
+				}
+			}
+			fill(5)
+			probe := scalertest.NewProbe(t, scaler, f.trigger("q", c.keys))
+			probe.MustRead()
+			fill(9)
+			f.delayCounts(3 * hedgeDelay)
+			for range 2 { // together they outlast longSilence
+				assert.InDelta(t, 9*c.queues, probe.MustRead().Value, 0)
+			}
+		})
+	}
 }
 
 func TestALostRequestIsRepeatedBeforeOldStatisticsStandIn(t *testing.T) {
@@ -236,7 +273,7 @@ func TestAReadThatJoinsAnEarlierListingSaysHowOldItIs(t *testing.T) {
 	f := startFake(t)
 	f.set("q", 4, 0, ledBy("a"))
 	f.change(func() { f.statistics["q"] = object{"messages_ready": nil} })
-	f.delayListings()
+	f.delayCounts(2 * hedgeDelay)
 	probe := scalertest.NewProbe(t, scaler, f.trigger("q", regex))
 	client, err := probe.Client(t.Context())
 	require.NoError(t, err)

@@ -162,12 +162,12 @@ func rates(published, delivered float64) object {
 	return object{"message_stats": object{"publish_details": object{"rate": published}, "deliver_get_details": object{"rate": delivered}}}
 }
 
-// delayListings makes every request for counts late enough for a read to turn to the statistics.
-func (f *fake) delayListings() {
+// delayCounts makes every request for counts late.
+func (f *fake) delayCounts(by time.Duration) {
 	f.change(func() {
 		f.intercept = func(_ http.ResponseWriter, r *http.Request) bool {
 			if asksForCounts(r) {
-				time.Sleep(2 * hedgeDelay)
+				time.Sleep(by)
 			}
 			return false
 		}
