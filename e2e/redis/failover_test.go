@@ -102,6 +102,24 @@ func TestClusterFailover(t *testing.T) {
 	})
 }
 
+func TestAFailoverBetweenTwoReadsFailsNeither(t *testing.T) {
+	t.Parallel()
+	nodes := StartCluster(t)
+	master, replica := nodes[0], nodes[3]
+	master.Do(t, "RPUSH", "b", 1, 2, 3)
+	replica.AwaitReply(t, "keys=1,", "INFO", "keyspace")
+	p := clusterTarget(t, nodes).probe(t, list("b"))
+	p.MustRead()
+
+	master.Kill()
+	replica.Do(t, "CLUSTER", "FAILOVER", "TAKEOVER")
+	for _, node := range nodes[1:] {
+		node.AwaitReply(t, "[]", "CLUSTER", "REPLICAS", replica.Do(t, "CLUSTER", "MYID")) // an error until it is a master
+	}
+	time.Sleep(time.Second) // a map that has only just come is not asked for again
+	assert.EqualValues(t, 3, p.MustRead().Value)
+}
+
 func TestAFrozenNodeFailsOnlyTheSourcesWithKeysOnIt(t *testing.T) {
 	t.Parallel()
 	nodes := StartCluster(t)

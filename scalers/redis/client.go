@@ -134,7 +134,7 @@ func (c *client) route(commands []*command) map[string][]*command {
 }
 
 // send is nodes.send, and also marks the commands that must go again: those that a
-// cluster redirects, and once those whose server or socket turns out to be dead.
+// cluster redirects, once those whose socket turns out to be dead, and those whose dead server has been replaced.
 func (c *client) send(ctx context.Context, address string, commands []*command, replied func([]*command)) {
 	// Each node of a cluster has its own users, so only the one that gave the slots can refuse the login for all.
 	slots, clustered := c.topology.(*cluster)
@@ -152,12 +152,14 @@ func (c *client) send(ctx context.Context, address string, commands []*command, 
 	}
 	attempt, stop := c.whileHolding(ctx, address, commands)
 	defer stop()
+	recheck := sync.OnceValue(func() error { return c.topology.recheck(ctx) })
+	replaced := func(key string) bool { return recheck() == nil && c.topology.locate(key) != address }
 	c.data.send(attempt, address, commands, func(commands []*command) {
 		for _, cmd := range commands {
 			cmd.hops++
 			if !answered(cmd) {
 				c.topology.doubt()
-				if cmd.hops == 1 && ctx.Err() == nil {
+				if ctx.Err() == nil && (cmd.hops == 1 || cmd.hops < maxHops && replaced(cmd.key)) {
 					cmd.next = c.topology.locate(cmd.key)
 				}
 			} else if to, ok := c.redirect(cmd, address); ok && cmd.hops < maxHops {

@@ -43,14 +43,18 @@ func newCluster(data *nodes, seeds []string) *cluster {
 	}}
 }
 
-func (c *cluster) refresh(ctx context.Context) error {
+func (c *cluster) refresh(ctx context.Context) error { return c.refreshWithin(ctx, slotsWait) }
+func (c *cluster) recheck(ctx context.Context) error { return c.refreshWithin(ctx, silentNode) }
+
+// refreshWithin goes by the old map, if there is one, when the new one takes longer than wait.
+func (c *cluster) refreshWithin(ctx context.Context, wait time.Duration) error {
 	if !c.due(slotsAge) {
 		return nil
 	}
 	hasMap := c.latest.Load() != nil
 	if hasMap {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, slotsWait)
+		ctx, cancel = context.WithTimeout(ctx, wait)
 		defer cancel()
 	}
 	// In any order, so that one node's refusal of the login does not end every search.

@@ -53,6 +53,8 @@ func (s *sentinel) refresh(ctx context.Context) error {
 	return nil
 }
 
+func (s *sentinel) recheck(ctx context.Context) error { return s.refresh(ctx) }
+
 func (s *sentinel) locate(string) string {
 	if latest := s.latest.Load(); latest != nil {
 		return latest.value

@@ -15,6 +15,8 @@ import (
 type topology interface {
 	// refresh comes before each use of locate. It does I/O only when that is due.
 	refresh(ctx context.Context) error
+	// recheck is refresh for a read that has no use for what is known, and so waits for the answer.
+	recheck(ctx context.Context) error
 	// locate returns the address of the key's master, or "" if it has none.
 	locate(key string) string
 	// doubt says that locate was wrong, or led to a server that is down.
@@ -26,6 +28,7 @@ type topology interface {
 type single string
 
 func (single) refresh(context.Context) error { return nil }
+func (single) recheck(context.Context) error { return nil }
 func (s single) locate(string) string        { return string(s) }
 func (single) doubt()                        {}
 func (single) close()                        {}
